@@ -1,0 +1,1 @@
+"""Mixture components, one a file."""

@@ -1,0 +1,1 @@
+"""Tables, texts and files, turned into validated and labelled containers."""

@@ -1,0 +1,1 @@
+"""Convergence, relabelling and comparison with exact answers."""

@@ -1,0 +1,1 @@
+"""Runners: a model and its data in, unlabelled draws out."""

@@ -1,0 +1,95 @@
+"""What a runner takes and what it returns."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stickbreak.processes.compiled import Array
+
+#: Methods whose draws approximate the posterior, however long they run.
+APPROXIMATE = ("advi", "vi", "map")
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Where one Gibbs chain stands: everything that its next sweep depends on."""
+
+    state: Any
+    rng: np.random.Generator
+    sweeps: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A runner's output, as plain arrays.
+
+    Attributes
+    ----------
+    values
+        Arrays of shape (chain, kept draw, ...), holding every ``stride``-th draw from the first.
+    traces
+        Small quantities of shape (chain, draw, ...), at every draw.
+    stats
+        Sampler statistics of shape (chain, draw), such as ``diverging``.
+    chains
+        Where each Gibbs chain stopped, so that it can be continued.
+    complete
+        False if the run was interrupted.
+    converged
+        False if an optimiser ran out of steps.
+    extras
+        Anything else that the family's fit needs, such as running means or a bound's trace.
+    """
+
+    values: dict[str, Array]
+    traces: dict[str, Array] = field(default_factory=dict)
+    stats: dict[str, Array] = field(default_factory=dict)
+    stride: int = 1
+    chains: tuple[Chain, ...] = ()
+    complete: bool = True
+    converged: bool = True
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a model is run. For an optimiser, ``tune`` is the most steps that it may take.
+
+    Fields left out of comparisons never change the result, and are not saved.
+    """
+
+    method: str
+    seed: int
+    draws: int = 1
+    tune: int = 0
+    thin: int = 1
+    chains: int = 1
+    nuts: Mapping[str, Any] = field(default_factory=dict)
+    cores: int = field(default=1, compare=False)
+    progressbar: bool = field(default=False, compare=False)
+    executor: Executor | None = field(default=None, compare=False)
+    #: Gibbs draws to continue from.
+    earlier: Draws | None = field(default=None, compare=False, repr=False)
+    #: Called now and then with a Gibbs run's draws so far.
+    checkpoint: Callable[[Draws], None] | None = field(default=None, compare=False, repr=False)
+
+    def rng(self, purpose: str, index: int = 0) -> np.random.Generator:
+        """Return the generator that the seed fixes for one purpose, independent of all others."""
+        key = (zlib.crc32(purpose.encode()), index)
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+
+
+class Runner(NamedTuple):
+    """One method of one model.
+
+    ``run(model, data, settings)`` takes the resolved model and its prepared data.
+    ``defaults(model, data)`` gives a value for each option that applies, out of ``draws``,
+    ``tune``, ``thin``, ``chains`` and ``nuts``; passing any other is an error.
+    """
+
+    run: Callable[[Any, Any, Settings], Draws]
+    defaults: Callable[[Any, Any], dict[str, Any]]

@@ -1,0 +1,1 @@
+"""Labelled arrays in, Matplotlib figures out."""

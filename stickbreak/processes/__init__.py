@@ -1,0 +1,1 @@
+"""Draws and closed forms for the Dirichlet and its processes."""

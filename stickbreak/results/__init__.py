@@ -1,0 +1,1 @@
+"""The fit classes, and saving and loading them."""
