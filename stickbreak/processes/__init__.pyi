@@ -1,0 +1,17 @@
+from .dirichlet import dirichlet_covariance as dirichlet_covariance
+from .dirichlet import dirichlet_log_density as dirichlet_log_density
+from .dirichlet import dirichlet_mean as dirichlet_mean
+from .dirichlet import dirichlet_multinomial_log_pmf as dirichlet_multinomial_log_pmf
+from .dirichlet import dirichlet_sd as dirichlet_sd
+from .dirichlet import draw_dirichlet as draw_dirichlet
+from .measures import DiscreteMeasure as DiscreteMeasure
+from .measures import draw_dirichlet_process as draw_dirichlet_process
+from .measures import draw_urn as draw_urn
+from .restaurant import draw_restaurant as draw_restaurant
+from .restaurant import expected_tables as expected_tables
+from .restaurant import partition_log_probability as partition_log_probability
+from .restaurant import seating_probabilities as seating_probabilities
+from .sticks import draw_sticks as draw_sticks
+from .sticks import expected_leftover as expected_leftover
+from .sticks import stick_weights as stick_weights
+from .table_count import table_count_pmf as table_count_pmf
