@@ -10,6 +10,9 @@ from stickbreak.errors import InputError
 #: Bytes of posterior draws that a fit keeps. Past it, large arrays are thinned.
 DRAW_BUDGET = 256 * 2**20
 
+#: ``metadata`` for a dataclass field that a saved fit leaves out. It loads as its default.
+UNSAVED = {"saved": False}
+
 
 def whole_number(name: str, value: object, minimum: int = 1) -> int:
     """Return the setting ``name`` as an int, or refuse it."""

@@ -1,5 +1,6 @@
 """What a runner takes and what it returns."""
 
+import math
 import zlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stickbreak.limits import UNSAVED
 from stickbreak.processes.compiled import Array
 
 #: Methods whose draws approximate the posterior, however long they run.
@@ -59,7 +61,7 @@ class Draws:
 class Settings:
     """How a model is run. For an optimiser, ``tune`` is the most steps that it may take.
 
-    Fields left out of comparisons never change the result, and are not saved.
+    The unsaved fields say where and when the work is done, and never change a draw.
     """
 
     method: str
@@ -69,13 +71,15 @@ class Settings:
     thin: int = 1
     chains: int = 1
     nuts: Mapping[str, Any] = field(default_factory=dict)
-    cores: int = field(default=1, compare=False)
-    progressbar: bool = field(default=False, compare=False)
-    executor: Executor | None = field(default=None, compare=False)
+    cores: int = field(default=1, metadata=UNSAVED)
+    progressbar: bool = field(default=False, metadata=UNSAVED)
+    executor: Executor | None = field(default=None, metadata=UNSAVED)
     #: Gibbs draws to continue from.
-    earlier: Draws | None = field(default=None, compare=False, repr=False)
+    earlier: Draws | None = field(default=None, repr=False, metadata=UNSAVED)
     #: Called now and then with a Gibbs run's draws so far.
-    checkpoint: Callable[[Draws], None] | None = field(default=None, compare=False, repr=False)
+    checkpoint: Callable[[Draws], None] | None = field(default=None, repr=False, metadata=UNSAVED)
+    #: The ``time.monotonic()`` at which a Gibbs run stops with the draws that it has.
+    deadline: float = field(default=math.inf, repr=False, metadata=UNSAVED)
 
     def rng(self, purpose: str, index: int = 0) -> np.random.Generator:
         """Return the generator that the seed fixes for one purpose, independent of all others."""
