@@ -1,0 +1,173 @@
+"""What every mixture component offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from stickbreak.components import operations as op
+from stickbreak.errors import InputError
+from stickbreak.processes.compiled import Array, kernel
+
+#: Arrays by name, whose first axis runs over clusters (or, for a learned prior, over draws).
+type Parameters = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Component(ABC):
+    """The distribution of the rows in one cluster, and the prior of its parameters.
+
+    Except in `prepare`, `resolve` and `blank`, the component is resolved and ``data`` is prepared.
+    *Parameters* belong to one cluster each. *Shared* values are the learned parts of their prior.
+    Both are in the data's own units.
+    """
+
+    #: Whether the parameters can be integrated out, which collapsed moves and ``vi`` need.
+    conjugate: ClassVar[bool] = True
+    #: The arrays of the state that have one entry for each slot.
+    slot_fields: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def prepare(self, data: Any) -> Any:
+        """Return ``data`` in a validated container."""
+
+    def resolve(self, data: Any) -> Self:
+        """Return this component with the priors that adapt to ``data`` made explicit."""
+        return self
+
+    @property
+    @abstractmethod
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        """The dimensions of each parameter of one cluster."""
+
+    @property
+    def shared_dims(self) -> dict[str, tuple[str, ...]]:
+        """The dimensions of each shared value."""
+        return {}
+
+    @abstractmethod
+    def coords(self, data: Any) -> dict[str, Any]:
+        """Return the labels of those dimensions."""
+
+    def notes(self, data: Any) -> list[str]:
+        """Return sentences on how the data was read, for the fit to show."""
+        return []
+
+    @abstractmethod
+    def pymc_term(self, data: Any) -> Any:
+        """Add the priors to the current PyMC model, and return log f as a (row, cluster) tensor.
+
+        The model has the dimension ``cluster`` and those of `coords`. Every name in `dims` and
+        `shared_dims` must become a variable.
+        """
+
+    @abstractmethod
+    def blank(self, n_rows: int, *shape: int) -> tuple[Self, Any]:
+        """Return the resolved component and placeholder data for a simulation of this size."""
+
+    def draw_shared(self, rng: np.random.Generator) -> Parameters:
+        """Draw the shared values from their prior, once."""
+        return {}
+
+    @abstractmethod
+    def draw_prior(
+        self, rng: np.random.Generator, n_clusters: int, like: Any, shared: Parameters
+    ) -> Parameters:
+        """Draw clusters from the prior, given one draw of the shared values (no leading axis)."""
+
+    @abstractmethod
+    def draw_rows(
+        self, rng: np.random.Generator, parameters: Parameters, assignments: Array, like: Any
+    ) -> Array:
+        """Draw a (row, column) array in the form of ``like``, row i from cluster assignments[i]."""
+
+    def frame(self, rows: Array, like: Any) -> Any:
+        """Return the result of `draw_rows` as a table that `prepare` accepts."""
+        return pd.DataFrame(rows, columns=like.columns)
+
+    @abstractmethod
+    def new_state(self, data: Any, n_slots: int) -> Any:
+        """Return a state for the compiled operations, with every slot empty."""
+
+    @abstractmethod
+    def parameters(self, state: Any, slots: Array) -> Parameters:
+        """Return a copy of the parameters in some slots."""
+
+    def shared(self, state: Any) -> Parameters:
+        """Return a copy of the shared values."""
+        return {}
+
+    @abstractmethod
+    def load(self, state: Any, parameters: Parameters) -> None:
+        """Write parameters into a state that has one slot for each: `parameters` in reverse."""
+
+    def widen(self, state: Any, n_slots: int) -> Any:
+        """Return the state with empty slots added, up to ``n_slots``."""
+        arrays = {name: getattr(state, name) for name in self.slot_fields}
+        return state._replace(**{name: lengthen(a, n_slots) for name, a in arrays.items()})
+
+    def log_density(self, data: Any, parameters: Parameters) -> Array:
+        """Return log f(row | cluster) as a (cluster, row) array, with gaps integrated out."""
+        out = np.empty((len(parameters[next(iter(self.dims))]), len(data)))
+        state = self.new_state(data, len(out))
+        self.load(state, parameters)
+        op.for_state(_fill_log_densities, state)(
+            state, np.arange(len(data)), np.arange(len(out)), np.empty((len(out), op.BLOCK)), out
+        )
+        return out
+
+    def log_unoccupied(self, data: Any, shared: Parameters) -> Array:
+        """Return log ∫ f(row | θ) p(θ | shared) dθ, the density of a row in a new cluster.
+
+        The result is (draw, row), for ``shared`` with a leading axis of draws, or (1, row) if
+        nothing is shared. Components that share values or are not conjugate override this.
+        """
+        state = self.new_state(data, 1)
+        out = np.empty((1, len(data)))
+        op.for_state(_fill_log_prior_predictive, state)(state, out[0])
+        return out
+
+    def log_marginal(self, data: Any) -> float:
+        """Return the log marginal likelihood of ``data`` as one cluster, under a fixed prior."""
+        if self.shared_dims or not self.conjugate:
+            raise InputError(
+                f"This {type(self).__name__} has no marginal likelihood in closed form. "
+                "That needs a conjugate component with every prior setting given as a number."
+            )
+        state = self.new_state(data, 1)
+        return op.for_state(_log_marginal_of_all, state)(state, len(data))
+
+
+def lengthen(array: Array, length: int) -> Array:
+    """Return ``array`` with zeros appended along its first axis, up to ``length``."""
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+@kernel
+def _fill_log_densities(state: Any, rows: Array, slots: Array, block: Array, out: Array) -> None:
+    for first in range(0, len(rows), op.BLOCK):
+        some = rows[first : first + op.BLOCK]
+        op.log_densities(state, some, slots, block)
+        for slot in slots:
+            for b in range(len(some)):
+                out[slot, first + b] = block[slot, b]
+
+
+@kernel
+def _fill_log_prior_predictive(state: Any, out: Array) -> None:
+    slots = np.zeros(1, np.int64)
+    op.refresh(state, 0)
+    for row in range(len(out)):
+        op.log_predictives(state, row, -1, slots, out[row:])
+
+
+@kernel
+def _log_marginal_of_all(state: Any, n_rows: int) -> float:
+    for row in range(n_rows):
+        op.add_row(state, 0, row, 1.0)
+    op.refresh(state, 0)
+    return op.log_marginal(state, 0)

@@ -1,0 +1,144 @@
+"""The compiled operations through which the samplers see a component.
+
+A component keeps its data, its prior and its clusters in a *state*: a NamedTuple of arrays and
+numbers. Each cluster lives in a numbered *slot* of that state. The samplers call the operations
+below, and numba picks the implementation by the type of the state.
+
+Every component implements `draw_cluster` and `log_densities`. One that is not conjugate moves its
+parameters in `update`. A conjugate one implements the rest, and its state has an array ``stats``
+with one row of additive sufficient statistics for each slot.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import overload, register_jitable
+
+from stickbreak.processes.compiled import Array
+
+#: The most rows that `log_densities` is given at once.
+BLOCK = 128
+
+# Without reference counting, handing a state from function to function costs next to nothing.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_implemented: set[tuple[Callable[..., Any], type]] = set()
+
+
+def inner[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function into the kernels that call it. It may not allocate arrays."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def implements[F: Callable[..., Any]](
+    operation: Callable[..., Any], state_type: type, *, allocates: bool = False
+) -> Callable[[F], F]:
+    """Register a function as ``operation`` for states of one type, and let kernels call it."""
+    options = _OPTIONS | {"_nrt": allocates}
+
+    def register(function: F) -> F:
+        def select(state: Any, *_: Any) -> F | None:
+            return function if state.instance_class is state_type else None
+
+        _implemented.add((operation, state_type))
+        overload(operation, strict=False, jit_options=options)(select)
+        return register_jitable(**options)(function)
+
+    return register
+
+
+def _operation[F: Callable[..., Any]](default: F) -> F:
+    """Declare an operation, whose body serves the states that do not implement it."""
+
+    def select(state: Any, *_: Any) -> F | None:
+        return None if (default, state.instance_class) in _implemented else default
+
+    overload(default, strict=False, jit_options=_OPTIONS)(select)
+    return default
+
+
+def for_state(entry: Any, state: Any) -> Any:
+    """Return the kernel ``entry``, with no disk cache if another package defines the state.
+
+    A cache that names a class cannot be read by a process that cannot import the class.
+    """
+    return entry if type(state).__module__.startswith("stickbreak.") else _uncached(entry)
+
+
+@cache
+def _uncached(entry: Any) -> Any:
+    return numba.njit(nogil=True, error_model="numpy")(entry.py_func)
+
+
+@_operation
+def draw_cluster(state: Any, rng: np.random.Generator, slot: int) -> None:
+    """Draw a slot's parameters: given its statistics if conjugate, otherwise from the prior."""
+    raise NotImplementedError("This component does not implement draw_cluster.")
+
+
+@_operation
+def log_densities(state: Any, rows: Array, slots: Array, out: Array) -> None:
+    """Set out[slot, b] = log f(x_rows[b] | the slot's parameters), with gaps integrated out."""
+    raise NotImplementedError("This component does not implement log_densities.")
+
+
+@_operation
+def update(state: Any, rng: np.random.Generator, assignments: Array, slots: Array) -> None:
+    """Take an MCMC step on whatever else is unknown, given the partition.
+
+    That is a learned prior, latent values, and parameters that are not conjugate. ``slots`` are
+    the occupied ones. A row assigned to −1 has not joined the chain yet.
+    """
+
+
+@_operation
+def is_imputed(state: Any, row: int) -> bool:
+    """Say whether `add_row` and `log_predictives` fill a row's gaps with latent values."""
+    return False
+
+
+@_operation
+def add_row(state: Any, slot: int, row: int, weight: float) -> None:
+    """Add ``weight`` times a row's sufficient statistics to ``state.stats[slot]``."""
+
+
+@_operation
+def refresh(state: Any, slot: int) -> None:
+    """Recompute whatever is cached about a slot, after its statistics or the prior changed."""
+
+
+@_operation
+def log_predictives(state: Any, row: int, own: int, slots: Array, out: Array) -> None:
+    """Set out[slot] = log p(x_row | the slot's other rows). Only slot ``own`` holds the row."""
+
+
+@_operation
+def log_marginal(state: Any, slot: int) -> float:
+    """Return log ∫ Π f(x_i | θ) p(θ) dθ over a slot's rows."""
+    raise NotImplementedError("This component does not implement log_marginal.")
+
+
+@_operation
+def expect_cluster(state: Any, slot: int) -> None:
+    """Set a slot's parameters so that `log_densities` gives E[log f(x | θ) | statistics]."""
+    raise NotImplementedError("This component does not implement expect_cluster.")
+
+
+@_operation
+def add_expected(state: Any, slot: int, row: int, weight: float) -> float:
+    """Do `add_row` averaged over the row's latent values, and return their entropy."""
+    add_row(state, slot, row, weight)
+    return 0.0
+
+
+@_operation
+def fit_prior(state: Any, slots: Array) -> None:
+    """Move a learned prior uphill on the variational bound."""
+
+
+@_operation
+def log_hyperprior(state: Any) -> float:
+    """Return the term that `fit_prior` adds to the bound: the log density of a learned prior."""
+    return 0.0
