@@ -1,0 +1,161 @@
+"""Which columns of a table are data, and which are ids, labels or totals."""
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from stickbreak.data.cells import require_columns, show, show_all
+from stickbreak.data.counts import TOTAL_NAME
+from stickbreak.errors import InputError
+
+type Kind = Literal["counts", "measurements", "answers"]
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.#-])?(id|uuid)|id[ _.-].*|unnamed: \d+|index|row ?(names?)?|#|no\.?|nr\.?"
+    r"|name|sample|subject|participant|patient|respondent|case|site|plot"
+    r"|(row|sample|subject|case|serial|record)[ _.-]?(id|name|no\.?|num|number))|.*[a-z](Id|ID)"
+)
+_LABEL_NAME = re.compile(
+    r"(.*[ _.-])?(label|class|group|cluster|target|category|species|batch|code)"
+    r"|type|year|month|date|sex|gender|treatment|condition|replicate|fold|zip|fips",
+    re.IGNORECASE,
+)
+_TEXT_NAMES = ("text", "body", "content", "document", "abstract", "message", "review", "tokens")
+
+# A number with a unit, a currency sign or separators that the reader did not accept.
+_NEARLY_NUMBER = r"[$€£¥<>~]?\s*[-+−]?[.,]?\d[\d.,\s'’]*([eE][-+]?\d+)?\s*(%|[^\d\s]{0,6})"
+
+
+def find_columns(table: pd.DataFrame, names: Iterable[Any]) -> list[Any]:
+    """Return the columns that ``names`` stand for, forgiving case and word separators."""
+
+    def plain(name: Any) -> str:
+        return re.sub(r"[\s_]+", " ", str(name)).strip().casefold()
+
+    spellings: dict[str, list[Any]] = {}
+    for column in table.columns:
+        spellings.setdefault(plain(column), []).append(column)
+    found = []
+    for name in names:
+        alike = spellings.get(plain(name), [])
+        found.append(alike[0] if len(alike) == 1 else name)
+    require_columns(table.columns, found)
+    return found
+
+
+def is_id_name(name: Hashable) -> bool:
+    """Tell whether a column is named as ids usually are."""
+    return bool(_ID_NAME.fullmatch(str(name)))
+
+
+def id_column(table: pd.DataFrame) -> Hashable | None:
+    """Return the column that identifies the rows: one named as an id, or unique short text."""
+    named = [name for name in table.columns if is_id_name(name)]
+    text = [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
+    for name in named + text:
+        cells = table[name]
+        kind = types.infer_dtype(cells)
+        if kind not in ("string", "integer") or cells.hasnans or not cells.is_unique:
+            continue
+        if name in named or not (_is_prose(cells) or _nearly_numbers(cells)):
+            return name
+    return None
+
+
+def text_column(table: pd.DataFrame) -> Hashable:
+    """Return the one column that evidently holds the documents, or ask which does."""
+    text = [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
+    named = [name for name in text if str(name).casefold() in _TEXT_NAMES]
+    strings = [name for name in text if types.infer_dtype(table[name]) == "string"]
+    length = pd.Series({name: table[name].str.len().mean() for name in strings}, dtype=float)
+    longest = [name for name in length.index[length > length.max() / 3] if not is_id_name(name)]
+    for candidates in (named, longest):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise InputError(
+        f"Name the column of documents, out of {show_all(table.columns, 20)} (--text COLUMN)."
+    )
+
+
+def set_aside(table: pd.DataFrame, kind: Kind) -> dict[Any, str]:
+    """Return the columns that should not be data of this ``kind``, each with the reason.
+
+    A column that is nearly numeric is an error, since leaving it out would hide a typing slip.
+    """
+    reasons = {}
+    for name, cells in table.items():
+        if reason := _reason(cells, kind):
+            reasons[name] = reason
+    numbers = table.drop(columns=list(reasons)).select_dtypes("number")
+    if kind == "answers" or numbers.shape[1] < 2:
+        return reasons
+    reasons |= dict.fromkeys(_totals(numbers, kind), "a total")
+    if kind == "measurements" and (numbers % 1 > 0).any(axis=None):
+        n_values = numbers.nunique()
+        few = ~(numbers % 1 > 0).any() & (n_values > 1) & (n_values <= min(10, len(table) / 10))
+        reasons |= dict.fromkeys(numbers.columns[few], "a few whole numbers, like a label")
+    return reasons
+
+
+def require_numbers(cells: pd.Series) -> None:
+    """Refuse a column of text, naming its first cell that is not a plain number."""
+    if cells.dtype.kind != "O" or cells.isna().all():
+        return
+    text = cells.dropna().astype(str)
+    spoiled = pd.to_numeric(text.str.replace(",", "."), errors="coerce").isna().to_numpy()
+    first = int(spoiled.argmax())
+    fault = "is not a number" if spoiled.any() else "is a number stored as text"
+    raise InputError(
+        f"{show(text.iloc[first])} at row {show(text.index[first])}, column {show(cells.name)} "
+        f"{fault}. Correct it, with any unit in the header, or leave the column out "
+        "(--exclude). --missing, --decimal and --skip deal with words for gaps, decimal commas "
+        "and lines above the header."
+    )
+
+
+def _reason(cells: pd.Series, kind: Kind) -> str | None:
+    if not cells.count():
+        return "empty"
+    values = cells.dropna().to_numpy(float) if cells.dtype.kind in "iuf" else None
+    if values is not None and (values != np.round(values)).any():
+        return "not answers" if kind == "answers" and cells.nunique() > 20 else None
+    if is_id_name(cells.name):
+        return "an id"
+    if _LABEL_NAME.fullmatch(str(cells.name)):
+        return "a label"
+    if values is not None:
+        return "row numbers" if len(values) > 4 and (np.diff(values) == 1).all() else None
+    if cells.dtype.kind == "b":
+        return "true or false" if kind == "measurements" else None
+    if kind == "answers":
+        return "not answers" if cells.astype(str).nunique() > max(20, len(cells) / 2) else None
+    if not isinstance(cells.dtype, pd.CategoricalDtype) and _nearly_numbers(cells):
+        require_numbers(cells)
+    return "not numbers"
+
+
+def _totals(numbers: pd.DataFrame, kind: Kind) -> list[Any]:
+    """Return the columns that sum the others in every row, or are named so and could."""
+    values = np.nan_to_num(numbers.to_numpy(float), posinf=0, neginf=0)
+    is_named = np.array([bool(TOTAL_NAME.fullmatch(str(name))) for name in numbers.columns])
+    largest = (values == values.max(axis=1, keepdims=True)).all(axis=0)
+    totals = is_named & largest & (kind == "counts")
+    if values.shape[1] > 2:
+        for column in np.flatnonzero(largest & (is_named | (len(values) > 3))):
+            totals[column] |= np.allclose(2 * values[:, column], values.sum(axis=1), rtol=1e-6)
+    return list(numbers.columns[totals])
+
+
+def _is_prose(cells: pd.Series) -> bool:
+    return cells.str.count(" ").mean() > 4 or cells.str.len().mean() > 200
+
+
+def _nearly_numbers(cells: pd.Series) -> bool:
+    """Tell whether most cells are numbers, with or without a unit, and not codes like 007."""
+    text = cells.dropna().head(1000).astype(str).astype(object)
+    is_code = text.str.fullmatch(r"0\d+|\d{16,}|\d+\.\d+\.\d{2}(\d\d)?")
+    return not is_code.any() and text.str.fullmatch(_NEARLY_NUMBER).mean() >= 0.5

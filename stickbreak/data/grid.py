@@ -1,0 +1,235 @@
+"""Rows of text cells to a table: find the header, type the columns, set totals aside."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import batched, chain, islice, pairwise
+from typing import NamedTuple
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stickbreak.data.cells import require_unique, show, show_all
+from stickbreak.data.columns import is_id_name
+from stickbreak.data.counts import TOTAL_NAME
+from stickbreak.data.numerals import as_text, number_pattern, read_numbers
+from stickbreak.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+#: How many rows are looked at to settle a file's layout.
+SAMPLE_ROWS = 100
+
+_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
+_SKIP_ADVICE = "Give the number of lines above the header with the skip option (--skip N)."
+
+
+class Line(NamedTuple):
+    """One row of a file, and the line on which it starts."""
+
+    number: int
+    cells: list[str]
+
+
+def tabulate(
+    lines: Iterable[Line],
+    *,
+    separator: str | None,
+    decimal: str | None,
+    skip: int | None,
+    header: bool | None,
+    text: Collection[str] | bool,
+) -> pd.DataFrame:
+    """Return the table in ``lines``. ``separator`` is None for the rows of a spreadsheet."""
+    filled = (line for line in lines if any(map(str.strip, line.cells)))
+    head = [
+        Line(number, [cell.strip() for cell in cells])
+        for number, cells in islice(filled, SAMPLE_ROWS)
+    ]
+    if not head:
+        raise InputError("It is empty.")
+    width = _width(head, separator)
+    start = 0 if skip is not None else _count_titles(head, width)
+    first, body = head[start], head[start + 1 :]
+    if header is None:
+        header = _is_header(first, body, width)
+    if start:
+        if not header or any(map(_NUMBER.fullmatch, first.cells)):
+            raise InputError(
+                f"Line {head[0].number} is narrower than line {first.number}, so the header is "
+                f"unclear. {_SKIP_ADVICE} For one column with decimal commas, use --sep ';'."
+            )
+        logger.info("Skipped the title above the header on line %d.", first.number)
+    if header:
+        names = _names(first.cells, body, width)
+    else:
+        names, body = [""] * width, [first, *body]
+        logger.info("There is no header, so the columns are called column_1, column_2, ...")
+    if not body:
+        raise InputError(f"It has a header ({show_all(first.cells)}) but no rows.")
+    columns = _columns(chain(body, filled), names, header, separator)
+    return _typed_without_totals(columns, decimal, separator, text)
+
+
+def _width(head: list[Line], separator: str | None) -> int:
+    lengths = [len(line.cells) for line in head]
+    if separator is None:
+        return max(lengths)
+    times = Counter(lengths)
+    return max(times, key=lambda length: (times[length], length))
+
+
+def _used(lines: list[Line]) -> list[int]:
+    """Return the positions at which any of ``lines`` has something."""
+    return sorted({i for line in lines for i, cell in enumerate(line.cells) if cell})
+
+
+def _count_titles(head: list[Line], width: int) -> int:
+    """Count the leading lines that are too sparse to be the header."""
+    used = [i for i in _used(head[len(head) // 2 :]) if i < width]
+    if len(used) == 1 and len(head) > 2 and len(_used(head)) == 1:
+        gap_below = head[1].number > head[0].number + 1 and head[2].number == head[1].number + 1
+        if gap_below and not _NUMBER.fullmatch("".join(head[1].cells)):
+            raise InputError(f"Line {head[0].number} may be a title or the header. {_SKIP_ADVICE}")
+    for start, line in enumerate(head[: len(head) // 2 + 1]):
+        present = _used([line])
+        names_all_but_ids = set(used[1:]) <= set(present)
+        lacks_id_name = len(line.cells) == len(present) == width - 1 > 1
+        if names_all_but_ids or lacks_id_name or len(present) > max(2, len(used) / 2):
+            return start
+        if len(line.cells) >= width and _NUMBER.fullmatch(line.cells[0]):
+            return start  # a row of numbers with gaps
+        has_numbers = any(map(_NUMBER.fullmatch, head[-1].cells))
+        if len(line.cells) == width and len(present) > 1 and not has_numbers:
+            return start  # with no numbers, a header that lacks a name looks like any other row
+    return 0
+
+
+def _is_header(first: Line, body: list[Line], width: int) -> bool:
+    """Tell names from data: names are words above numbers, and are not seen again below."""
+    below = [[line.cells[i] for line in body if i < len(line.cells)] for i in range(width)]
+    pairs = [(cell, column) for cell, column in zip(first.cells, below, strict=False) if cell]
+    numbers = [(cell, column) for cell, column in pairs if _NUMBER.fullmatch(cell)]
+    words = [(cell, column) for cell, column in pairs if not _NUMBER.fullmatch(cell)]
+    if not numbers:
+        return not all(cell in column for cell, column in words)
+    corner_is_blank = not first.cells[0] and bool(body) and all(below[0])
+    if corner_is_blank or any(_names_column(cell, column) for cell, column in words):
+        return True
+    if _may_be_names(numbers) and not any(cell in column for cell, column in words):
+        raise InputError(
+            f"Line {first.number} ({show_all(first.cells, 4)}) may be the header or data. "
+            "Say which with the header option (--header or --no-header)."
+        )
+    return False
+
+
+def _names_column(word: str, column: list[str]) -> bool:
+    n_numbers = sum(map(bool, map(_NUMBER.fullmatch, column)))
+    is_gap = word.lower() in ("na", "nan", "?")
+    return not is_gap and (is_id_name(word) or n_numbers > len(column) / 2)
+
+
+def _may_be_names(numbers: list[tuple[str, list[str]]]) -> bool:
+    """Tell whether numbers could name columns: 0, 1, 2, or years or codes above all the data."""
+    if not all(cell.isdecimal() for cell, _ in numbers):
+        return False
+    values = [int(cell) for cell, _ in numbers]
+    steps = {b - a for a, b in pairwise(values)}
+    longer = all(column and len(cell) > max(map(len, column)) for cell, column in numbers)
+    return (
+        values == [0]
+        or steps == {1}
+        or all(1800 <= value <= 2100 for value in values)
+        or (longer and len(values) > 1)
+    )
+
+
+def _names(cells: list[str], body: list[Line], width: int) -> list[str]:
+    names = [normalize("NFC", cell) for cell in cells]
+    if len(names) == width - 1 and all(len(line.cells) == width for line in body):
+        last_is_used = any(line.cells[-1] for line in body)
+        if last_is_used and len({line.cells[0] for line in body}) == len(body):
+            return ["", *names]  # R writes no name above its row names
+    return names
+
+
+def _columns(
+    lines: Iterator[Line], names: list[str], header: bool, separator: str | None
+) -> dict[str, pa.Array]:
+    """Return each column's trimmed cells, with nulls for blanks."""
+    width, chunks = len(names), []
+    for batch in batched(lines, max(1, 100_000 // width)):
+        rows = (x.cells if len(x.cells) == width else _fit(x, width, separator) for x in batch)
+        chunks.append(pa.array(list(chain.from_iterable(rows)), pa.large_string()))
+    cells = pc.utf8_trim(pc.utf8_trim_whitespace(pa.concat_arrays(chunks)), "\0")
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    columns: list[tuple[str, pa.Array]] = []
+    for position, name in enumerate(names):
+        column = cells.take(np.arange(position, len(cells), width))
+        if name or column.null_count < len(column):
+            is_corner = header and not columns and "id" not in names
+            columns.append((name or ("id" if is_corner else f"column_{position + 1}"), column))
+    require_unique(pd.Index([name for name, _ in columns]), "column")
+    return dict(columns)
+
+
+def _fit(line: Line, width: int, separator: str | None) -> list[str]:
+    """Pad or trim a row whose length differs only by empty cells, or refuse it."""
+    if separator is None and len(line.cells) < width:
+        return line.cells + [""] * (width - len(line.cells))
+    if len(line.cells) > width and not any(map(str.strip, line.cells[width:])):
+        return line.cells[:width]
+    raise InputError(
+        f"Line {line.number} ({show((separator or ' ').join(line.cells))}) has "
+        f"{len(line.cells)} cells, but the table has {width} columns. Fix or remove that line, "
+        "quote cells that contain the separator, or name the right one (--sep)."
+    )
+
+
+def _typed_without_totals(
+    columns: dict[str, pa.Array],
+    decimal: str | None,
+    separator: str | None,
+    text: Collection[str] | bool,
+) -> pd.DataFrame:
+    """Type the columns, leaving out a last row that sums or averages the others."""
+
+    def typed(rows: slice) -> pd.DataFrame:
+        part = {name: cells[rows] for name, cells in columns.items()}
+        free = {k: v for k, v in part.items() if text is not True and k not in (text or ())}
+        numbers = read_numbers(free, decimal, separator)
+        return pd.DataFrame(
+            {
+                name: numbers[name].to_numpy(False) if name in numbers else as_text(cells)
+                for name, cells in part.items()
+            }
+        )
+
+    table = typed(slice(None))
+    words = [x for x in (c[-1].as_py() for c in columns.values()) if x and not _NUMBER.fullmatch(x)]
+    if len(table) < 3 or len(words) > 1:
+        return table
+    above, last = table.select_dtypes("number")[:-1], table.select_dtypes("number").iloc[-1]
+    is_sum = np.isclose(above.sum(), last, rtol=1e-6) & (last != 0)
+    if not words:
+        labels = table.select_dtypes(exclude="number")
+        unlabelled = labels[:-1].notna().all().any() and labels.iloc[-1].isna().all()
+        is_summary = unlabelled and is_sum.any() and (is_sum | (last == 0)).all()
+    elif words[0].lower() in ("mean", "average"):
+        is_summary = np.isclose(above.mean(), last, rtol=0.01).any()
+    else:
+        is_summary = bool(TOTAL_NAME.fullmatch(words[0])) and is_sum.any()
+        if not is_summary and len(last) and re.fullmatch("(Grand )?Totals?:?|TOTALS?:?", words[0]):
+            raise InputError(
+                f"The last row is called {show(words[0])} but is not the sum of the others. "
+                "Remove it, or rename it if it is data."
+            )
+    if not is_summary:
+        return table
+    logger.info("Left out the last row, which sums up the others.")
+    return typed(slice(0, -1))
