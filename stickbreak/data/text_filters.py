@@ -1,0 +1,185 @@
+"""Which words of a text are worth modelling, and the record of how a corpus chose them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from stop_words import AVAILABLE_LANGUAGES, LANGUAGE_MAPPING, get_stop_words
+
+from stickbreak.data import text
+from stickbreak.errors import InputError
+from stickbreak.limits import UNSAVED, positive_number, whole_number
+from stickbreak.processes.compiled import Array
+
+type StopWords = str | Collection[str] | None
+
+#: Below this many documents or distinct words, defaults filter nothing by frequency.
+SMALL_DOCUMENTS, SMALL_VOCABULARY = 50, 500
+
+# Starts with a letter and goes on; or one character of a script in which that can be a word.
+_WORD = r"^\pL.|^[\p{Han}\p{Hangul}]$"
+_HAS_LETTER = r"\pL"
+
+# scikit-learn's list misses the stems of contractions and a few auxiliaries, and holds some nouns.
+_MORE_ENGLISH = (
+    "aren couldn did didn does doesn doing don hadn hasn haven having isn just ll shall shouldn "
+    "ve wasn weren wouldn"
+)
+_ENGLISH_NOUNS = "bill fire interest mill system"
+
+
+@cache
+def _language_words(language: str) -> frozenset[str]:
+    if language == "english":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        return ENGLISH_STOP_WORDS.union(_MORE_ENGLISH.split()).difference(_ENGLISH_NOUNS.split())
+    listed = [text.fold(word) for word in get_stop_words(language) if " " not in word]
+    # Text is split at apostrophes, so "qu'il" arrives in two pieces.
+    return frozenset(listed).union(*(word.split("'") for word in listed)) - {""}
+
+
+def _language(name: str) -> str:
+    """Return the full name of a language given by name or two-letter code."""
+    language = LANGUAGE_MAPPING.get(name.lower(), name.lower())
+    if language not in AVAILABLE_LANGUAGES:
+        raise InputError(
+            f"There are no stop words for {name!r}. Give your own list of words, or one of: "
+            f"{', '.join(sorted(set(AVAILABLE_LANGUAGES)))}."
+        )
+    return language
+
+
+def _likely_language(words: pd.Index, totals: Array) -> str:
+    """Return the language whose stop words cover most of the text, or else English."""
+    frequent = np.argsort(-totals, kind="stable")[:2000]
+    count_of = dict(zip(words[frequent], totals[frequent].tolist(), strict=True))
+    covered = {"english": 0}
+    for language in sorted(set(AVAILABLE_LANGUAGES)):
+        seen = [count_of[word] for word in _language_words(language) & count_of.keys()]
+        if len(seen) >= 4 and sum(seen) >= 0.1 * totals.sum():
+            covered[language] = sum(seen)
+    return max(covered, key=covered.__getitem__)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a corpus turned documents into words, so that new documents are read in the same way.
+
+    Attributes
+    ----------
+    tokenizer_name
+        The name of a custom tokeniser. The function itself is never saved.
+    language
+        The language whose stop words were removed.
+    ignored
+        Words left out on purpose: stop words and those in too many documents.
+    word_pattern
+        What a token must match to count as a word.
+    """
+
+    tokenizer_name: str | None = None
+    language: str | None = None
+    ignored: tuple[str, ...] = ()
+    word_pattern: str = ""
+    phrases: tuple[tuple[str, str], ...] = ()
+    tokenizer: text.Tokenizer | None = field(default=None, repr=False, metadata=UNSAVED)
+
+    def split(self, texts: Sequence[str]) -> text.Tokens:
+        """Split texts into tokens, by the custom tokeniser if there is one."""
+        if self.tokenizer is not None:
+            return text.encode(map(self.tokenizer, texts))
+        if self.tokenizer_name is not None:
+            raise InputError(
+                f"This corpus was split by a custom tokeniser ({self.tokenizer_name}), which "
+                "cannot be saved. Split the new texts with it, and pass the lists of words."
+            )
+        return text.split_words(texts)
+
+    def wanted(self, words: pd.Index) -> Array:
+        """Return which of ``words`` are not left out on purpose."""
+        kept = ~words.isin(self.ignored)
+        return kept & text.matching(words, self.word_pattern) if self.word_pattern else kept
+
+
+def choose_words(
+    reading: Reading, words: pd.Index, totals: Array, stop_words: StopWords, raw: bool
+) -> Reading:
+    """Return ``reading`` with its stop words and, for ``raw`` text, its rule for what a word is.
+
+    A default that would leave no word at all is not applied.
+    """
+    if raw:
+        patterns = [_HAS_LETTER] if reading.tokenizer_name else [_WORD, _HAS_LETTER]
+        pattern = next((p for p in patterns if text.matching(words, p).any()), r"\S")
+        reading = replace(reading, word_pattern=pattern)
+    automatic = isinstance(stop_words, str) and stop_words == "auto"
+    if stop_words is None or (automatic and not raw):
+        return reading
+    language = None
+    if isinstance(stop_words, str):
+        candidates = totals * text.matching(words, _HAS_LETTER)
+        language = _likely_language(words, candidates) if automatic else _language(stop_words)
+        listed = set(_language_words(language))
+    elif isinstance(stop_words, Iterable):
+        listed = {str(word) for word in stop_words}
+    else:
+        raise InputError(f"stop_words must be a language, words or None, not {stop_words!r}.")
+    stopped = replace(reading, language=language, ignored=spellings(listed, words))
+    return reading if automatic and not stopped.wanted(words).any() else stopped
+
+
+def spellings(listed: Iterable[str], words: pd.Index) -> tuple[str, ...]:
+    """Return the listed words in lower case, and every other way in which ``words`` spells them."""
+    folded = {text.fold(word) for word in listed}
+    return tuple(sorted(folded.union(w for w in words.tolist() if text.fold(str(w)) in folded)))
+
+
+def frequency_bounds(
+    shape: tuple[int, int], min_documents: int | None, max_share: float | None, raw: bool
+) -> tuple[int, float]:
+    """Return the fewest and most documents that a word may be in, given (documents, words)."""
+    n_documents, n_words = shape
+    large = raw and n_documents >= SMALL_DOCUMENTS and n_words >= SMALL_VOCABULARY
+    if min_documents is None:
+        min_documents = 1 if not large else 2 if n_documents < 1000 else 5
+    if max_share is None:
+        max_share = 0.5 if large else 1.0
+    if positive_number("max_share", max_share) > 1:
+        raise InputError(f"max_share is a share of the documents, at most 1, not {max_share}.")
+    return whole_number("min_documents", min_documents), max_share * n_documents
+
+
+def filter_columns(
+    matrix: sp.csr_array,
+    words: pd.Index,
+    reading: Reading,
+    min_documents: int | None,
+    max_share: float | None,
+    max_words: int | None,
+    raw: bool,
+) -> tuple[Array, Reading]:
+    """Return the columns to keep, and ``reading`` with the words that were too common."""
+    wanted = reading.wanted(words)
+    spread = np.bincount(matrix.indices, minlength=len(words))
+    shape = (np.count_nonzero(matrix @ wanted), np.count_nonzero(wanted))
+    fewest, most = frequency_bounds(shape, min_documents, max_share, raw)
+    common = wanted & (spread > most)
+    rare = spread < fewest if raw or min_documents is not None else np.zeros_like(wanted)
+    if max_share is None and not (wanted & ~common & ~rare).any():
+        common[:] = False
+    if min_documents is None and not (wanted & ~common & ~rare).any():
+        rare[:] = False
+    kept = np.flatnonzero(wanted & ~common & ~rare)
+    if max_words is not None:
+        by_count = np.argsort(-matrix.sum(axis=0)[kept], kind="stable")
+        kept = np.sort(kept[by_count[: whole_number("max_words", max_words)]])
+    if len(words) and not len(kept) and wanted.any():
+        raise InputError(
+            f"No word is in at least {fewest} and at most {int(most)} documents. "
+            "Lower min_documents or raise max_share."
+        )
+    return kept, replace(reading, ignored=(*reading.ignored, *words[common]))
