@@ -17,7 +17,13 @@ from stickbreak.data import corpus_sources as sources
 from stickbreak.data import text as words_of
 from stickbreak.data.cells import is_unlabelled, require_unique, show_all
 from stickbreak.data.corpus_files import read_documents
-from stickbreak.data.text_filters import Reading, StopWords, choose_words, filter_columns
+from stickbreak.data.text_filters import (
+    LANGUAGE_NAMES,
+    Reading,
+    StopWords,
+    choose_words,
+    filter_columns,
+)
 from stickbreak.errors import InputError
 from stickbreak.limits import whole_number
 
@@ -206,8 +212,8 @@ class Corpus:
         ]
         if empty := np.count_nonzero(self.lengths == 0):
             parts.append(f"{empty:,} empty")
-        if self.reading.language:
-            parts.append(f"without {self.reading.language.title()} stop words")
+        if code := self.reading.language:
+            parts.append(f"without {LANGUAGE_NAMES.get(code, repr(code))} stop words")
         if self.metadata.shape[1]:
             parts.append(f"metadata {show_all(self.metadata.columns)}")
         return f"Corpus({', '.join(parts)})"
@@ -333,5 +339,5 @@ def _canonical(matrix: sp.csr_array) -> sp.csr_array:
 
 
 def _start_of(text: str, length: int) -> str:
-    start = " ".join(text[: 2 * length].encode("utf-8", "replace").decode().split())
-    return start if len(start) <= length and len(text) <= 2 * length else start[:length] + "…"
+    text = text.strip()
+    return text[:length].encode("utf-8", "replace").decode() + ("…" if len(text) > length else "")

@@ -58,19 +58,20 @@ def fold(text: str) -> str:
 
 def matching(words: pd.Index, pattern: str) -> Array:
     """Return which of ``words`` hold a match of an RE2 pattern."""
-    found = pc.match_substring_regex(pa.array(words, pa.large_string()), pattern)
+    found = pc.match_substring_regex(pa.array(words.astype(str), pa.large_string()), pattern)
     return found.to_numpy(zero_copy_only=False)
 
 
 def _join(batches: Iterable[Tokens]) -> Tokens:
     """Return batches as one stream over their combined words."""
-    code_of: dict[Any, int] = {}
+    words = pd.Index([], dtype=str)
     codes, lengths = [], [np.zeros(1, np.int64)]
     for batch in batches:
-        shared = [code_of.setdefault(word, len(code_of)) for word in batch.words.tolist()]
-        codes.append(np.array(shared, np.int32)[batch.codes])
+        # Words are numbered as they first appear, so those of earlier batches keep their codes.
+        known = len(words)
+        shared, words = words.append(batch.words).factorize()
+        codes.append(shared[known:].astype(np.int32)[batch.codes])
         lengths.append(np.diff(batch.starts))
-    words = pd.Index(list(code_of), dtype=str)
     return Tokens(np.concatenate(codes), np.concatenate(lengths).cumsum(), words)
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from stop_words import AVAILABLE_LANGUAGES, LANGUAGE_MAPPING, get_stop_words
+import stopwordsiso
 
 from stickbreak.data import text
 from stickbreak.errors import InputError
@@ -31,24 +31,36 @@ _MORE_ENGLISH = (
 _ENGLISH_NOUNS = "bill fire interest mill system"
 
 
+LANGUAGE_NAMES = {
+    "ar": "Arabic", "bn": "Bengali", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek",
+    "en": "English", "es": "Spanish", "fa": "Persian", "fi": "Finnish", "fr": "French",
+    "he": "Hebrew", "hi": "Hindi", "hu": "Hungarian", "id": "Indonesian", "it": "Italian",
+    "ja": "Japanese", "ko": "Korean", "nl": "Dutch", "no": "Norwegian", "pl": "Polish",
+    "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "sv": "Swedish", "th": "Thai",
+    "tr": "Turkish", "uk": "Ukrainian", "ur": "Urdu", "vi": "Vietnamese", "zh": "Chinese",
+}  # fmt: skip
+
+
 @cache
 def _language_words(language: str) -> frozenset[str]:
-    if language == "english":
+    # The Stopwords ISO list for English holds many subjects, such as "computer" and "research".
+    if language == "en":
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
         return ENGLISH_STOP_WORDS.union(_MORE_ENGLISH.split()).difference(_ENGLISH_NOUNS.split())
-    listed = [text.fold(word) for word in get_stop_words(language) if " " not in word]
+    listed = [text.fold(word) for word in stopwordsiso.stopwords(language) if " " not in word]
     # Text is split at apostrophes, so "qu'il" arrives in two pieces.
     return frozenset(listed).union(*(word.split("'") for word in listed)) - {""}
 
 
 def _language(name: str) -> str:
-    """Return the full name of a language given by name or two-letter code."""
-    language = LANGUAGE_MAPPING.get(name.lower(), name.lower())
-    if language not in AVAILABLE_LANGUAGES:
+    """Return the two-letter code of a language given by name or code."""
+    codes = {english: code for code, english in LANGUAGE_NAMES.items()}
+    language = codes.get(name.title(), name.lower())
+    if not stopwordsiso.has_lang(language):
         raise InputError(
-            f"There are no stop words for {name!r}. Give your own list of words, or one of: "
-            f"{', '.join(sorted(set(AVAILABLE_LANGUAGES)))}."
+            f"There are no stop words for {name!r}. Give your own list of words, a name such as "
+            f"'french', or one of these codes: {', '.join(sorted(stopwordsiso.langs()))}."
         )
     return language
 
@@ -57,8 +69,8 @@ def _likely_language(words: pd.Index, totals: Array) -> str:
     """Return the language whose stop words cover most of the text, or else English."""
     frequent = np.argsort(-totals, kind="stable")[:2000]
     count_of = dict(zip(words[frequent], totals[frequent].tolist(), strict=True))
-    covered = {"english": 0}
-    for language in sorted(set(AVAILABLE_LANGUAGES)):
+    covered = {"en": 0}
+    for language in sorted(stopwordsiso.langs()):
         seen = [count_of[word] for word in _language_words(language) & count_of.keys()]
         if len(seen) >= 4 and sum(seen) >= 0.1 * totals.sum():
             covered[language] = sum(seen)
@@ -74,7 +86,7 @@ class Reading:
     tokenizer_name
         The name of a custom tokeniser. The function itself is never saved.
     language
-        The language whose stop words were removed.
+        The code of the language whose stop words were removed.
     ignored
         Words left out on purpose: stop words and those in too many documents.
     word_pattern
@@ -101,7 +113,7 @@ class Reading:
 
     def wanted(self, words: pd.Index) -> Array:
         """Return which of ``words`` are not left out on purpose."""
-        kept = ~words.isin(self.ignored)
+        kept = ~words.isin(pd.Index(self.ignored))
         return kept & text.matching(words, self.word_pattern) if self.word_pattern else kept
 
 
@@ -135,7 +147,8 @@ def choose_words(
 def spellings(listed: Iterable[str], words: pd.Index) -> tuple[str, ...]:
     """Return the listed words in lower case, and every other way in which ``words`` spells them."""
     folded = {text.fold(word) for word in listed}
-    return tuple(sorted(folded.union(w for w in words.tolist() if text.fold(str(w)) in folded)))
+    unfolded = words[text.matching(words, r"[^a-z0-9]")].tolist()
+    return tuple(sorted(folded.union(word for word in unfolded if text.fold(str(word)) in folded)))
 
 
 def frequency_bounds(
