@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stickbreak.errors import InputError
 from stickbreak.inference.progress import Progress
 from stickbreak.inference.runner import Draws, Settings
 from stickbreak.inference.stacking import budget_stride, stack
@@ -43,6 +43,18 @@ class _Annealing:
             self.count += 1
         if self.progress():
             raise StopIteration
+
+
+@contextmanager
+def _without_closing_log() -> Iterator[None]:
+    """Hold back the line that ``pm.fit`` logs at its end, since the check gives the verdict."""
+    logger = logging.getLogger("pymc.variational.inference")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _parameters(approximation: Any) -> Array:
@@ -103,14 +115,16 @@ def fit_advi(
     import pymc as pm
     import pytensor
 
-    if settings.tune < 1:
-        raise InputError("tune is the number of steps that ADVI takes, so it must be at least 1.")
     seed = int(settings.rng("advi").integers(2**30))
     inference = pm.ADVI(model=pymc_model, start=initial_points, random_seed=seed)
     group = inference.approx.groups[0]
     group.shared_params["rho"].set_value(np.full(group.ddim, np.log(np.expm1(initial_sd))))
     rate = pytensor.shared(np.float64(learning_rate))
-    with closing(Progress(settings, settings.tune)) as progress, progress.stopping_on_interrupt():
+    with (
+        closing(Progress(settings, settings.tune)) as progress,
+        progress.stopping_on_interrupt(),
+        _without_closing_log(),
+    ):
         annealing = _Annealing(rate, settings.tune, progress)
         approximation = pm.fit(
             settings.tune,

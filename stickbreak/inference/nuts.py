@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,13 +59,15 @@ def compile_model(
     return nutpie.compile_pymc_model(pymc_model, var_names=var_names, initial_points=initial_points)
 
 
-def _wait(running: Any, progress: Progress, finished: list[int]) -> None:
-    """Keep the bar up with ``finished`` until sampling ends or Ctrl-C is pressed."""
+def _wait(running: Any, progress: Progress, finished: list[int]) -> Any:
+    """Keep the bar up with ``finished``, and return the trace, or None after Ctrl-C."""
     shown = 0
     with progress.stopping_on_interrupt():
-        while not running.is_finished and not progress((done := finished[0]) - shown):
+        while not progress((done := finished[0]) - shown):
             shown = done
-            time.sleep(0.01)
+            with suppress(TimeoutError):
+                return running.wait(timeout=0.1)
+    return None
 
 
 def sample_compiled(compiled: Any, settings: Settings, var_names: Sequence[str]) -> Draws:
@@ -103,13 +104,9 @@ def sample_compiled(compiled: Any, settings: Settings, var_names: Sequence[str])
         **nutpie_options(settings.nuts),
     )
     with closing(Progress(settings, settings.chains * (settings.tune + steps))) as progress:
-        try:
-            _wait(running, progress, finished)
-        except KeyboardInterrupt:
-            running.cancel()
-            raise
-        complete = running.is_finished
-    trace = running.wait() if complete else running.abort()
+        trace = _wait(running, progress, finished)
+    complete = trace is not None
+    trace = trace if complete else running.abort()
 
     lengths = (trace["sample_stats"]["n_steps"].to_numpy() > 0).sum(axis=1)
     length = steps if complete else max(lengths, key=lambda n: n * (lengths >= n).sum())

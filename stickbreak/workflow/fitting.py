@@ -1,0 +1,197 @@
+"""``sb.fit`` and ``sb.resume``."""
+
+import math
+import time
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import Any
+
+from stickbreak.errors import InputError
+from stickbreak.limits import positive_number
+from stickbreak.models.base import Model, RandomSeed
+from stickbreak.results.atomic import require_writable
+from stickbreak.results.base import Fit
+from stickbreak.results.checkpoint import Checkpoint, take_up
+from stickbreak.results.encoding import Encoder
+from stickbreak.results.storage import read
+from stickbreak.workflow.options import (
+    as_seed,
+    choose_runner,
+    family_of,
+    make_settings,
+    resources,
+    run_length,
+)
+
+type FilePath = str | PathLike[str]
+
+
+def _execute(run: Checkpoint, checkpoint: FilePath | None) -> Fit:
+    """Take a run from where it stands to the end that its settings ask for."""
+    write = None if checkpoint is None else partial(run.write, require_writable(checkpoint))
+    runner = choose_runner(run.model, run.settings.method)[1]
+    settings = replace(run.settings, earlier=run.draws, checkpoint=write)
+    draws = runner.run(run.model, run.data, settings)
+    settings = replace(run.settings, executor=None, deadline=math.inf)
+    if draws.chains and not draws.complete and time.monotonic() > run.settings.deadline:
+        # A time budget is a planned end, so what was drawn within it is a whole run.
+        made = (draws.chains[0].sweeps - settings.tune) // settings.thin
+        settings, draws = replace(settings, draws=made), replace(draws, complete=True)
+    return family_of(run.model).assemble(run.model, run.data, settings, draws)
+
+
+def _finish(run: Checkpoint, checkpoint: FilePath | None, until_ok: float | None) -> Fit:
+    """Execute a run. With a time budget, keep doubling its draws until its check is ok."""
+    deadline = time.monotonic() + (math.inf if until_ok is None else until_ok)
+    settings = replace(run.settings, deadline=deadline)
+    while True:
+        result = _execute(replace(run, settings=settings), checkpoint)
+        settled = result.verdict.ok or not result.complete or time.monotonic() > deadline
+        if until_ok is None or settled:
+            result.verdict.warn(stacklevel=3)
+            return result
+        run = replace(run, draws=result.draws)
+        settings = replace(settings, draws=2 * settings.draws)
+
+
+def _time_budget(until_ok: float | None) -> float | None:
+    return None if until_ok is None else positive_number("until_ok, in seconds,", until_ok)
+
+
+def fit(
+    model: Model,
+    data: Any,
+    *,
+    method: str = "auto",
+    draws: int | None = None,
+    tune: int | None = None,
+    thin: int | None = None,
+    chains: int | None = None,
+    cores: int | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+    covariates: Any = None,
+    nuts: Mapping[str, Any] | None = None,
+    executor: Executor | None = None,
+    checkpoint: FilePath | None = None,
+    until_ok: float | None = None,
+) -> Any:
+    """Fit a model to data and check the result. A failed check issues a ``CheckWarning``.
+
+    Parameters
+    ----------
+    model
+        A declaration, such as ``sb.DPMixture()``.
+    data
+        Counts, measurements or text, as the model needs.
+    method
+        ``"exact"``, ``"nuts"``, ``"advi"``, ``"gibbs"``, ``"vi"`` or ``"map"``. ``"auto"`` picks
+        the closed form, or else the best exact MCMC, and never an approximation.
+    draws, tune, thin, chains
+        Draws kept by each chain, steps discarded first, steps for each draw, and the number of
+        chains. For an optimiser, ``tune`` is the most steps and ``chains`` the restarts. The
+        defaults depend on the model and method, and are shown by ``fit.settings``.
+    cores
+        Chains that run at once, by default up to four. It never changes the result.
+    random_seed
+        An integer or a NumPy ``Generator``. Without one, ``fit.settings.seed`` holds the seed used.
+    progressbar
+        Whether to show progress, in a terminal or a notebook.
+    covariates
+        A table with a row for each row of counts, for a model with a formula.
+    nuts
+        ``target_accept``, ``max_treedepth`` and ``adaptation``, for ``method="nuts"``.
+    executor
+        Any ``concurrent.futures`` executor, or a Dask client, to run the chains of ``"gibbs"``,
+        ``"vi"`` or ``"map"`` on. It never changes the result.
+    checkpoint
+        A file that a Gibbs run keeps up to date. If it exists, the run goes on from it.
+    until_ok
+        A time budget in seconds, within which a Gibbs run is lengthened until its check is ok.
+
+    Returns
+    -------
+    Fit
+        Of the subclass for the model's family.
+
+    Examples
+    --------
+    >>> import stickbreak as sb
+    >>> result = sb.fit(sb.DirichletMultinomial([3, 2, 2]), [100, 300, 200], random_seed=1)
+    >>> result.check().status
+    'ok'
+    """
+    method, runner = choose_runner(model, method)
+    for name, value, methods in (
+        ("checkpoint", checkpoint, ("gibbs",)),
+        ("until_ok", until_ok, ("gibbs",)),
+        ("executor", executor, ("gibbs", "vi", "map")),
+    ):
+        if value is not None and method not in methods:
+            raise InputError(f"{name} applies to {', '.join(methods)}, not to method={method!r}.")
+    until_ok = _time_budget(until_ok)
+    data = model.prepare(data, covariates)
+    model = model.resolve(data)
+    Encoder()((model, data))  # A label that could not be saved is refused before sampling.
+    settings = make_settings(
+        method,
+        runner.defaults(model, data),
+        {"draws": draws, "tune": tune, "thin": thin, "chains": chains, "nuts": nuts},
+        as_seed(random_seed),
+        **resources(cores, progressbar, executor),
+    )
+    run = Checkpoint(model, data, settings)
+    if checkpoint is not None:
+        run = take_up(checkpoint, run, seeded=random_seed is not None)
+    return _finish(run, checkpoint, until_ok)
+
+
+def resume(
+    source: Fit | FilePath,
+    *,
+    draws: int | None = None,
+    cores: int | None = None,
+    progressbar: bool = True,
+    executor: Executor | None = None,
+    checkpoint: FilePath | None = None,
+    until_ok: float | None = None,
+) -> Any:
+    """Continue a Gibbs run, so that its chains go exactly where one longer run's would.
+
+    Parameters
+    ----------
+    source
+        A fit, which is left as it is, or the path of a saved fit or a checkpoint.
+    draws
+        How many draws to add to each chain, beyond those first asked for. By default an
+        unfinished run is finished, and a finished one is made twice as long.
+    cores, progressbar, executor, checkpoint, until_ok
+        As for `fit`. A checkpoint that is resumed goes on being kept up to date.
+    """
+    earlier = read(source) if isinstance(source, str | PathLike) else source
+    if not isinstance(earlier, Fit | Checkpoint) or earlier.draws is None:
+        raise InputError(f"Expected a fit or the path of one, but got {type(source).__name__}.")
+    if not earlier.draws.chains:
+        raise InputError(
+            f"Only a gibbs fit can be continued, not one by {earlier.settings.method}."
+        )
+    if draws is not None:
+        added = run_length("draws", draws)
+    elif isinstance(earlier, Fit) and earlier.complete:
+        added = 0 if until_ok is not None and earlier.verdict.ok else earlier.settings.draws
+    else:
+        added = 0
+    settings = replace(
+        earlier.settings,
+        draws=earlier.settings.draws + added,
+        **resources(cores, progressbar, executor),
+    )
+    run = Checkpoint(earlier.model, earlier.data, settings, earlier.draws)
+    if checkpoint is not None:
+        run = take_up(checkpoint, run, seeded=True)
+    elif isinstance(earlier, Checkpoint) and not isinstance(source, Fit):
+        checkpoint = source
+    return _finish(run, checkpoint, _time_budget(until_ok))
