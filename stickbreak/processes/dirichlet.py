@@ -22,6 +22,7 @@ from stickbreak.processes.arguments import (
     require_all,
 )
 from stickbreak.processes.compiled import Array, draw_log_dirichlet, kernel, log_rising
+from stickbreak.processes.multinomial import log_coefficients
 
 
 @kernel
@@ -185,8 +186,6 @@ def dirichlet_multinomial_log_pmf(
     >>> float(np.exp(dirichlet_multinomial_log_pmf([7, 3], [1, 1])).round(4))
     0.0909
     """
-    from scipy.special import gammaln
-
     alpha = as_alpha(alpha)
     rows, counts_shape = _as_count_rows(counts)
     shape = _batch_shape("counts", counts_shape, alpha)
@@ -200,7 +199,5 @@ def dirichlet_multinomial_log_pmf(
     starts, categories = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
     _fill_sequence_log_probability(starts, categories, rows.data, alpha, alpha.sum(axis=-1), out)
     if coefficient:
-        out += gammaln(rows.sum(axis=1) + 1)
-        rows.data = gammaln(rows.data + 1)
-        out -= rows.sum(axis=1)
+        out += log_coefficients(rows)
     return out.reshape(shape)[()]

@@ -1,0 +1,9 @@
+from .document_writer import DocumentWriter as DocumentWriter
+from .graph import model_graph as model_graph
+from .mixture_gibbs import MixtureGibbs as MixtureGibbs
+from .picture import Picture as Picture
+from .restaurant import Restaurant as Restaurant
+from .simplex import Simplex as Simplex
+from .sticks import StickBreaking as StickBreaking
+from .topic_forces import TopicForces as TopicForces
+from .topic_gibbs import TopicGibbs as TopicGibbs
