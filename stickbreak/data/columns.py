@@ -81,14 +81,15 @@ def text_column(table: pd.DataFrame) -> Hashable:
     )
 
 
-def set_aside(table: pd.DataFrame, kind: Kind) -> dict[Any, str]:
+def set_aside(table: pd.DataFrame, kind: Kind, keep: Iterable[Any] = ()) -> dict[Any, str]:
     """Return the columns that should not be data of this ``kind``, each with the reason.
 
-    A column that is nearly numeric is an error, since leaving it out would hide a typing slip.
+    Those in ``keep`` are never among them. A column that is nearly numeric is an error, since
+    leaving it out would hide a typing slip.
     """
-    reasons = {}
+    reasons, keep = {}, set(keep)
     for name, cells in table.items():
-        if reason := _reason(cells, kind):
+        if name not in keep and (reason := _reason(cells, kind)):
             reasons[name] = reason
     numbers = table.drop(columns=list(reasons)).select_dtypes("number")
     if kind == "answers" or numbers.shape[1] < 2:
@@ -98,7 +99,9 @@ def set_aside(table: pd.DataFrame, kind: Kind) -> dict[Any, str]:
         n_values = numbers.nunique()
         few = ~(numbers % 1 > 0).any() & (n_values > 1) & (n_values <= min(10, len(table) / 10))
         reasons |= dict.fromkeys(numbers.columns[few], "a few whole numbers, like a label")
-    return reasons
+    if kind == "measurements" and len(table) > 1:
+        reasons |= dict.fromkeys(numbers.columns[numbers.nunique() == 1], "constant")
+    return {name: reason for name, reason in reasons.items() if name not in keep}
 
 
 def require_numbers(cells: pd.Series) -> None:

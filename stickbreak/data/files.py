@@ -51,6 +51,7 @@ def read_table(
     quotes: bool = True,
     sheet: str | None = None,
     text: Collection[str] | bool = (),
+    missing: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, JSON Lines, JSON or Parquet file. Text formats may be compressed.
 
@@ -79,10 +80,15 @@ def read_table(
         The name of a workbook's sheet. By default the first.
     text
         Columns to keep as text even if they hold numbers, or True for all.
+    missing
+        Cells that mark a gap in any column, such as ``"-999"``.
     """
     path, kind = Path(path), table_format(path) or "delimited"
-    layout: dict[str, Any] = {"decimal": decimal, "skip": skip, "header": header, "text": text}
+    layout: dict[str, Any] = {"decimal": decimal, "skip": skip, "header": header}
+    layout["missing"] = [missing] if isinstance(missing, str) else list(map(str, missing))
+    layout["text"] = [text] if isinstance(text, str) else text
     given = {"sep": sep, "decimal": decimal, "skip": skip, "header": header, "sheet": sheet}
+    given["missing"] = layout["missing"] or None
     _check_options(kind, {name: value for name, value in given.items() if value is not None})
     with _reading(path):
         require_memory(4.0 * path.stat().st_size, "It", "Use a part of it.")
@@ -149,8 +155,8 @@ def _reading(path: Path) -> Iterator[None]:
 
 def _check_options(kind: str, given: dict[str, Any]) -> None:
     applies = {
-        "delimited": ("sep", "decimal", "skip", "header"),
-        "excel": ("skip", "header", "sheet"),
+        "delimited": ("sep", "decimal", "skip", "header", "missing"),
+        "excel": ("skip", "header", "sheet", "missing"),
     }
     for name in given:
         if name not in applies.get(kind, ()):

@@ -43,6 +43,7 @@ def tabulate(
     skip: int | None,
     header: bool | None,
     text: Collection[str] | bool,
+    missing: list[str],
 ) -> pd.DataFrame:
     """Return the table in ``lines``. ``separator`` is None for the rows of a spreadsheet."""
     filled = (line for line in lines if any(map(str.strip, line.cells)))
@@ -71,7 +72,7 @@ def tabulate(
         logger.info("There is no header, so the columns are called column_1, column_2, ...")
     if not body:
         raise InputError(f"It has a header ({show_all(first.cells)}) but no rows.")
-    columns = _columns(chain(body, filled), names, header, separator)
+    columns = _columns(chain(body, filled), names, header, separator, missing)
     return _typed_without_totals(columns, decimal, separator, text)
 
 
@@ -159,15 +160,15 @@ def _names(cells: list[str], body: list[Line], width: int) -> list[str]:
 
 
 def _columns(
-    lines: Iterator[Line], names: list[str], header: bool, separator: str | None
+    lines: Iterator[Line], names: list[str], header: bool, separator: str | None, missing: list[str]
 ) -> dict[str, pa.Array]:
-    """Return each column's trimmed cells, with nulls for blanks."""
+    """Return each column's trimmed cells, with nulls for blanks and ``missing`` words."""
     width, chunks = len(names), []
     for batch in batched(lines, max(1, 100_000 // width)):
         rows = (x.cells if len(x.cells) == width else _fit(x, width, separator) for x in batch)
         chunks.append(pa.array(list(chain.from_iterable(rows)), pa.large_string()))
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(pa.concat_arrays(chunks)), "\0")
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    cells = pc.if_else(pc.is_in(cells, pa.array(["", *missing])), None, cells)
     columns: list[tuple[str, pa.Array]] = []
     for position, name in enumerate(names):
         column = cells.take(np.arange(position, len(cells), width))

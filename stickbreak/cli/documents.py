@@ -1,0 +1,70 @@
+"""A command's file or folder as documents."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from stickbreak.cli.inputs import Account, find_column, name_rows, open_table, refuse
+from stickbreak.data.columns import id_column, text_column
+from stickbreak.data.corpus import Corpus
+from stickbreak.data.corpus_files import corpus_format, read_documents
+from stickbreak.data.files import open_text
+
+
+def load_documents(options: Namespace, fitted: Corpus | None = None) -> tuple[Corpus, Account]:
+    """Read a corpus. New documents are split and counted as the ``fitted`` ones were."""
+    account = Account(options.file)
+    form = options.format or corpus_format(options.file)
+    if form == "table":
+        source, found = _from_table(options, account)
+    else:
+        refuse(options, "text id sep decimal skip header no_quotes sheet", f"to the {form} format")
+        source, found = read_documents(options.file, form, options.vocabulary, options.encoding, {})
+    if fitted is None:
+        corpus = Corpus(source, **found, **_word_options(options))
+    else:
+        if isinstance(source, pd.DataFrame) and "text" in found:
+            source = source[found["text"]]
+        is_text = isinstance(source, pd.Series)
+        corpus = fitted.align(source if is_text else Corpus(source, **found))
+        account.notes.append(f"{corpus.dropped_share:.1%} of the words are new to the fit.")
+    account.size = repr(corpus).removeprefix("Corpus(").removesuffix(")")
+    return corpus, account
+
+
+def _from_table(options: Namespace, account: Account) -> tuple[pd.DataFrame, dict[str, Any]]:
+    table = open_table(options, account, [options.id, options.text])
+    words = None if options.vocabulary is None else _words(options.vocabulary, options.encoding)
+    if options.text is None and _is_count_table(table):
+        table = name_rows(table, options.id, account, [])
+        account.columns = list(table.columns)
+        return table, {"vocabulary": words}
+    text = text_column(table) if options.text is None else find_column(table, options.text)
+    account.columns = [text]
+    return name_rows(table, options.id, account, [text]), {"text": text, "vocabulary": words}
+
+
+def _is_count_table(table: pd.DataFrame) -> bool:
+    """Tell a table of documents by words from one of short texts with numbers beside them."""
+    others = table.select_dtypes(exclude="number")
+    if others.shape[1] == 1 and others.columns[0] == id_column(table):
+        return table.shape[1] > 3 and not others.iloc[:, 0].str.contains(" ").all()
+    return others.shape[1] == 0
+
+
+def _words(path: str, encoding: str) -> list[str]:
+    with open_text(path, encoding) as stream:
+        return [line.strip() for line in stream if line.strip()]
+
+
+def _word_options(options: Namespace) -> dict[str, Any]:
+    names = ("min_documents", "max_share", "max_words", "phrases")
+    chosen = {name: getattr(options, name) for name in names}
+    if (stop_words := options.stop_words) == "none":
+        chosen["stop_words"] = None
+    elif stop_words is not None:
+        is_file = Path(stop_words).is_file() or Path(stop_words).suffix
+        chosen["stop_words"] = _words(stop_words, options.encoding) if is_file else stop_words
+    return chosen
