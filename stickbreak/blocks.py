@@ -1,0 +1,10 @@
+"""The PyMC building blocks behind stickbreak's models, for use in models of your own.
+
+Each is called inside ``with pm.Model():``, and supports prior and posterior predictive sampling.
+"""
+
+from stickbreak.models.dirichlet_block import log_dirichlet, log_multinomial
+from stickbreak.models.sparse_block import sparse_dirichlet_multinomial
+from stickbreak.models.stick_block import stick_breaking
+
+__all__ = ["log_dirichlet", "log_multinomial", "sparse_dirichlet_multinomial", "stick_breaking"]

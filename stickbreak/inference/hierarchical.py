@@ -1,0 +1,130 @@
+"""The runners of the hierarchical Dirichlet-multinomial.
+
+NUTS gets a compiled log density from the disk cache, so that no graph is compiled for each fit.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from stickbreak.components.overdispersed_mode import pooled_mode
+from stickbreak.components.overdispersed_terms import Terms, collect_terms
+from stickbreak.inference.advi import fit_advi
+from stickbreak.inference.kernels.hierarchical import Geometry, log_density, unpack
+from stickbreak.inference.nuts import sample_compiled
+from stickbreak.inference.runner import Draws, Runner, Settings
+from stickbreak.limits import DRAW_BUDGET
+from stickbreak.models.hierarchical import (
+    HierarchicalDirichletMultinomial,
+    Layout,
+    Table,
+    counts_of,
+    layout_of,
+)
+from stickbreak.processes.compiled import Array
+
+
+def geometry_of(model: HierarchicalDirichletMultinomial, layout: Layout) -> Geometry:
+    """Return coordinates in which the posterior is roughly a standard normal."""
+    mode = pooled_mode(layout.counts.matrix, model.alpha)
+    mean_squares = np.mean(layout.design[layout.groups] ** 2, axis=0)
+    shapes = mode.information + model.alpha
+    precision = np.vstack([shapes, np.outer(mean_squares, mode.information) + model.effect_sd**-2])
+    centre = np.zeros_like(precision)
+    centre[0] = mode.log_shares
+    return Geometry(
+        design=np.column_stack([np.ones(len(layout.design)), layout.design]).copy(order="C"),
+        centre=centre,
+        scale=np.maximum(precision, 1.0) ** -0.5,
+        pin=precision / np.sqrt(precision.sum(axis=1, keepdims=True)),
+        stretched=shapes < 1,
+        start_log_total=mode.log_total,
+        alpha=model.alpha,
+        log_total_mean=model.log_concentration_mean,
+        log_total_sd=model.log_concentration_sd,
+        effect_sd=model.effect_sd,
+    )
+
+
+def _for_nutpie(geometry: Geometry, terms: Terms) -> Any:
+    """Wrap the compiled density as a nutpie model whose draws are θ and log c."""
+    from nutpie.compiled_pyfunc import PyFuncModel, from_pyfunc
+
+    shape, size = geometry.scale.shape, 1 + geometry.scale.size
+
+    class Compiled(PyFuncModel):
+        """nutpie's own ``shapes`` raises an AttributeError."""
+
+        @property
+        def shapes(self) -> dict[str, tuple[int, ...]]:
+            return {"log_total": (), "theta": shape}
+
+    def make_density() -> Any:
+        table = np.empty((len(terms.count), 3))
+        return lambda position: log_density(position, geometry, terms, table)
+
+    def expand(position: Array) -> dict[str, Array]:
+        theta = np.empty(shape)
+        return {"log_total": np.array(unpack(position, geometry, theta)), "theta": theta}
+
+    def start(seed: int) -> Array:
+        return np.random.default_rng(seed).uniform(-2, 2, size)
+
+    # Compiling here, and not in a sampler's thread, lets Ctrl-C and errors through.
+    make_density()(start(0))
+    expand(start(0))
+    model = from_pyfunc(
+        size,
+        make_density,
+        lambda *_: expand,
+        [np.dtype(float)] * 2,
+        [(), shape],
+        ["log_total", "theta"],
+        make_initial_point_fn=start,
+    )
+    return Compiled(**vars(model))
+
+
+def _nuts(model: HierarchicalDirichletMultinomial, data: Table, settings: Settings) -> Draws:
+    layout = layout_of(data)
+    terms = collect_terms(layout.counts.matrix, layout.groups)
+    compiled = _for_nutpie(geometry_of(model, layout), terms)
+    draws = sample_compiled(compiled, settings, ["log_total", "theta"])
+    theta = draws.values["theta"]
+    values = {
+        "proportions": softmax(theta[:, :, 0], axis=-1),
+        "concentration": np.exp(draws.values["log_total"]),
+    }
+    if model.formula is not None:
+        standard = theta[:, :, 1:]
+        values["coefficients"] = layout.basis @ (standard - standard.mean(axis=-1, keepdims=True))
+    return replace(draws, values=values)
+
+
+def _advi(model: HierarchicalDirichletMultinomial, data: Table, settings: Settings) -> Draws:
+    mode = pooled_mode(counts_of(data).matrix, model.alpha)
+    start = {"log_proportions": mode.log_shares, "concentration": math.exp(mode.log_total)}
+    names = ["proportions", "concentration", *(["coefficients"] if model.formula else [])]
+    return fit_advi(model.to_pymc(data), settings, names, start)
+
+
+def _nuts_defaults(model: HierarchicalDirichletMultinomial, data: Table) -> dict[str, Any]:
+    """Return 1,000 draws a chain, or as few as 250 if more would overrun the memory budget."""
+    counts, _, design, _ = layout_of(data)
+    affordable = DRAW_BUDGET // (4 * 24 * (1 + design.shape[1]) * len(counts.categories))
+    return {
+        "draws": int(np.clip(affordable // 50 * 50, 250, 1000)),
+        "tune": 400,
+        "thin": 1,
+        "chains": 4,
+        "nuts": {"target_accept": 0.9},
+    }
+
+
+RUNNERS = {
+    "nuts": Runner(_nuts, _nuts_defaults),
+    "advi": Runner(_advi, lambda *_: {"draws": 2000, "tune": 3000}),
+}
