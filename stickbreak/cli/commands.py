@@ -10,7 +10,8 @@ import pandas as pd
 
 import stickbreak as sb
 from stickbreak.cli import outputs
-from stickbreak.cli.inputs import Account, load_counts, load_rows, refuse
+from stickbreak.cli.count_tables import load_counts
+from stickbreak.cli.inputs import Account, load_rows, refuse
 from stickbreak.cli.terminal import say
 from stickbreak.data.answers import Answers
 from stickbreak.data.counts import Counts
@@ -179,7 +180,9 @@ def _main_table(fit: Any) -> pd.DataFrame:
         return pd.concat([fit.labels.rename("cluster"), fit.membership], axis=1)
     if fit.model.family == "topic":
         return fit.document_topics
-    return fit.summary(rows=10**9)
+    if fit.model.family == "hierarchical":
+        return fit.shrunken() if fit.model.formula is None else fit.effects()
+    return fit.summary(rows=len(fit.data.categories))
 
 
 def _report(options: Namespace) -> sb.Fit:

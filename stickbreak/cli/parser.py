@@ -90,7 +90,7 @@ def _counts(command: ArgumentParser) -> None:
     add("--formula", help="covariates of a hierarchical model, such as 'age + site'")
     add("--types", type=int, metavar="K", help="a mixture's number of types (default: learned)")
     _count_layout(command, _columns(command))
-    _fitting(command, "each category's share, or each row's type")
+    _fitting(command, "the shares, a formula's effects or each row's type")
 
 
 def _cluster(command: ArgumentParser) -> None:

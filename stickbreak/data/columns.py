@@ -1,6 +1,7 @@
 """Which columns of a table are data, and which are ids, labels or totals."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
@@ -15,13 +16,15 @@ from stickbreak.errors import InputError
 type Kind = Literal["counts", "measurements", "answers"]
 
 _ID_NAME = re.compile(
-    r"(?i:(.*[ _.#-])?(id|uuid)|id[ _.-].*|unnamed: \d+|index|row ?(names?)?|#|no\.?|nr\.?"
-    r"|name|sample|subject|participant|patient|respondent|case|site|plot"
+    r"(?i:(.*[ _.#-])?(id|uuid)|id[ _.-].*|unnamed: \d+|index|row ?(names?)?|#|no\.|nr\.?|obs"
+    r"|name|sample|subject|participant|patient|respondent|site|plot"
     r"|(row|sample|subject|case|serial|record)[ _.-]?(id|name|no\.?|num|number))|.*[a-z](Id|ID)"
 )
-_LABEL_NAME = re.compile(
-    r"(.*[ _.-])?(label|class|group|cluster|target|category|species|batch|code)"
-    r"|type|year|month|date|sex|gender|treatment|condition|replicate|fold|zip|fips",
+_LABELS = "label|class|group|cluster|target|category|batch|code|year|month|date|zip|fips"
+_LABEL_NAME = re.compile(_LABELS, re.IGNORECASE)
+# These may also name a count or a measurement, so they mark a label only if its values repeat.
+_MAYBE_LABEL_NAME = re.compile(
+    rf"(.*[ _.-])?({_LABELS}|species|type|sex|gender|treatment|condition|replicate|fold)",
     re.IGNORECASE,
 )
 _TEXT_NAMES = ("text", "body", "content", "document", "abstract", "message", "review", "tokens")
@@ -91,16 +94,15 @@ def set_aside(table: pd.DataFrame, kind: Kind, keep: Iterable[Any] = ()) -> dict
     for name, cells in table.items():
         if name not in keep and (reason := _reason(cells, kind)):
             reasons[name] = reason
-    numbers = table.drop(columns=list(reasons)).select_dtypes("number")
-    if kind == "answers" or numbers.shape[1] < 2:
-        return reasons
-    reasons |= dict.fromkeys(_totals(numbers, kind), "a total")
-    if kind == "measurements" and (numbers % 1 > 0).any(axis=None):
-        n_values = numbers.nunique()
-        few = ~(numbers % 1 > 0).any() & (n_values > 1) & (n_values <= min(10, len(table) / 10))
-        reasons |= dict.fromkeys(numbers.columns[few], "a few whole numbers, like a label")
-    if kind == "measurements" and len(table) > 1:
-        reasons |= dict.fromkeys(numbers.columns[numbers.nunique() == 1], "constant")
+    rest = table.drop(columns=list(reasons))
+    if rest.shape[1] > 1 and kind == "answers":
+        reasons |= dict.fromkeys(_odd_answers(rest), "a label, unlike the other answers")
+    elif rest.shape[1] > 1:
+        numbers = rest.select_dtypes(["number", "bool"]).astype(float)
+        reasons |= dict.fromkeys(_totals(numbers, kind), "a total")
+        if kind == "measurements" and len(table) > 1:
+            reasons |= dict.fromkeys(_coded_labels(numbers), "a few whole numbers, like a label")
+            reasons |= dict.fromkeys(numbers.columns[numbers.nunique() == 1], "constant")
     return {name: reason for name, reason in reasons.items() if name not in keep}
 
 
@@ -121,21 +123,27 @@ def require_numbers(cells: pd.Series) -> None:
 
 
 def _reason(cells: pd.Series, kind: Kind) -> str | None:
-    if not cells.count():
+    values = cells.to_numpy(float, na_value=np.nan) if cells.dtype.kind in "iuf" else None
+    if values is not None:
+        values = values[~np.isnan(values)]
+    if not (cells.count() if values is None else len(values)):
         return "empty"
-    values = cells.dropna().to_numpy(float) if cells.dtype.kind in "iuf" else None
     if values is not None and (values != np.round(values)).any():
         return "not answers" if kind == "answers" and cells.nunique() > 20 else None
     if is_id_name(cells.name):
         return "an id"
-    if _LABEL_NAME.fullmatch(str(cells.name)):
+    if _LABEL_NAME.fullmatch(str(cells.name)) or (
+        _MAYBE_LABEL_NAME.fullmatch(str(cells.name)) and _n_values(cells) <= len(cells) / 2
+    ):
         return "a label"
     if values is not None:
         return "row numbers" if len(values) > 4 and (np.diff(values) == 1).all() else None
     if cells.dtype.kind == "b":
         return "true or false" if kind == "measurements" else None
+    if types.infer_dtype(cells) == "mixed":
+        return "not single values"
     if kind == "answers":
-        return "not answers" if cells.astype(str).nunique() > max(20, len(cells) / 2) else None
+        return "not answers" if _n_values(cells) > max(20, len(cells) / 2) else None
     if not isinstance(cells.dtype, pd.CategoricalDtype) and _nearly_numbers(cells):
         require_numbers(cells)
     return "not numbers"
@@ -145,12 +153,31 @@ def _totals(numbers: pd.DataFrame, kind: Kind) -> list[Any]:
     """Return the columns that sum the others in every row, or are named so and could."""
     values = np.nan_to_num(numbers.to_numpy(float), posinf=0, neginf=0)
     is_named = np.array([bool(TOTAL_NAME.fullmatch(str(name))) for name in numbers.columns])
-    largest = (values == values.max(axis=1, keepdims=True)).all(axis=0)
+    largest = (values == values.max(axis=1, keepdims=True, initial=0)).all(axis=0)
     totals = is_named & largest & (kind == "counts")
     if values.shape[1] > 2:
         for column in np.flatnonzero(largest & (is_named | (len(values) > 3))):
             totals[column] |= np.allclose(2 * values[:, column], values.sum(axis=1), rtol=1e-6)
     return list(numbers.columns[totals])
+
+
+def _coded_labels(numbers: pd.DataFrame) -> pd.Index:
+    """Return the columns that take a few whole values, where most others are fractional."""
+    is_whole, n_values = ~(numbers % 1 > 0).any(), numbers.nunique()
+    few = is_whole & (n_values <= min(10, len(numbers) / 10))
+    return numbers.columns[few & (few.mean() <= 0.5) & ~is_whole.all()]
+
+
+def _odd_answers(answers: pd.DataFrame) -> list[Any]:
+    """Return the columns that share no answer with a scale that nearly all others use."""
+    levels = {name: frozenset(cells.dropna().unique()) for name, cells in answers.items()}
+    scale, times = Counter(levels.values()).most_common(1)[0]
+    odd = [name for name, own in levels.items() if not own & scale]
+    return odd if times >= 5 * len(odd) else []
+
+
+def _n_values(cells: pd.Series) -> int:
+    return cells.astype(str).nunique()  # a cell from JSON may be a list
 
 
 def _is_prose(cells: pd.Series) -> bool:
@@ -160,5 +187,5 @@ def _is_prose(cells: pd.Series) -> bool:
 def _nearly_numbers(cells: pd.Series) -> bool:
     """Tell whether most cells are numbers, with or without a unit, and not codes like 007."""
     text = cells.dropna().head(1000).astype(str).astype(object)
-    is_code = text.str.fullmatch(r"0\d+|\d{16,}|\d+\.\d+\.\d{2}(\d\d)?")
+    is_code = text.str.fullmatch(r"0\d+|\d{16,}|\d+\.\d+\.\d{2}(\d\d)?|\d+(st|nd|rd|th)")
     return not is_code.any() and text.str.fullmatch(_NEARLY_NUMBER).mean() >= 0.5

@@ -21,6 +21,7 @@ from pandas.io.common import get_handle
 
 from stickbreak.data.cells import as_frame, is_unlabelled, show, show_all
 from stickbreak.data.grid import SAMPLE_ROWS, Line, tabulate
+from stickbreak.data.numerals import NUMBER
 from stickbreak.errors import InputError
 from stickbreak.limits import require_memory, whole_number
 
@@ -65,7 +66,7 @@ def read_table(
     path
         The file. Its extension gives the format; an unknown one means delimited text.
     sep
-        The character between cells. By default a tab, semicolon, bar or comma, as fits.
+        The character between cells. By default a tab, semicolon, bar, comma or space.
     decimal
         The decimal mark, ``"."`` or ``","``. The other is then a thousands mark.
     encoding
@@ -179,7 +180,11 @@ def _delimited_lines(
     if head and head[0].startswith("```"):
         raise InputError("It starts with a Markdown code fence (```). Remove the fence lines.")
     if sep is None:
-        sep = max(_SEPARATORS, key=lambda candidate: _regularity(head, candidate, quotes))
+        # Spaces separate only numbers. In a column of text they belong to the cells.
+        last = "".join(head).strip().rpartition("\n")[2].split()
+        is_numeric = sum(map(bool, map(NUMBER.fullmatch, last))) > len(last) / 2
+        candidates = _SEPARATORS + " " * is_numeric
+        sep = max(candidates, key=lambda candidate: _regularity(head, candidate, quotes))
     return sep, _split(chain(head, stream), sep, skip, quotes)
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import batched, chain, islice, pairwise
+from itertools import batched, chain, islice
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from stickbreak.data.cells import require_unique, show, show_all
 from stickbreak.data.columns import is_id_name
 from stickbreak.data.counts import TOTAL_NAME
-from stickbreak.data.numerals import as_text, number_pattern, read_numbers
+from stickbreak.data.numerals import NUMBER, as_text, read_numbers
 from stickbreak.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 #: How many rows are looked at to settle a file's layout.
 SAMPLE_ROWS = 100
 
-_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
 _SKIP_ADVICE = "Give the number of lines above the header with the skip option (--skip N)."
 
 
@@ -56,10 +55,11 @@ def tabulate(
     width = _width(head, separator)
     start = 0 if skip is not None else _count_titles(head, width)
     first, body = head[start], head[start + 1 :]
+    guessed = header is None
     if header is None:
         header = _is_header(first, body, width)
     if start:
-        if not header or any(map(_NUMBER.fullmatch, first.cells)):
+        if not header or any(map(NUMBER.fullmatch, first.cells)):
             raise InputError(
                 f"Line {head[0].number} is narrower than line {first.number}, so the header is "
                 f"unclear. {_SKIP_ADVICE} For one column with decimal commas, use --sep ';'."
@@ -69,10 +69,25 @@ def tabulate(
         names = _names(first.cells, body, width)
     else:
         names, body = [""] * width, [first, *body]
-        logger.info("There is no header, so the columns are called column_1, column_2, ...")
     if not body:
         raise InputError(f"It has a header ({show_all(first.cells)}) but no rows.")
     columns = _columns(chain(body, filled), names, header, separator, missing)
+    if (
+        header
+        and guessed
+        and len(columns) == 1
+        and all(pc.index(x, name).as_py() >= 0 for name, x in columns.items())
+    ):
+        # The supposed names turned up further down, so they are labels like the rest.
+        header, columns = (
+            False,
+            {
+                f"column_{number}": pa.concat_arrays([pa.array([name], cells.type), cells])
+                for number, (name, cells) in enumerate(columns.items(), 1)
+            },
+        )
+    if not header:
+        logger.info("There is no header, so the columns are called column_1, column_2, ...")
     return _typed_without_totals(columns, decimal, separator, text)
 
 
@@ -94,7 +109,7 @@ def _count_titles(head: list[Line], width: int) -> int:
     used = [i for i in _used(head[len(head) // 2 :]) if i < width]
     if len(used) == 1 and len(head) > 2 and len(_used(head)) == 1:
         gap_below = head[1].number > head[0].number + 1 and head[2].number == head[1].number + 1
-        if gap_below and not _NUMBER.fullmatch("".join(head[1].cells)):
+        if gap_below and not NUMBER.fullmatch("".join(head[1].cells)):
             raise InputError(f"Line {head[0].number} may be a title or the header. {_SKIP_ADVICE}")
     for start, line in enumerate(head[: len(head) // 2 + 1]):
         present = _used([line])
@@ -102,9 +117,9 @@ def _count_titles(head: list[Line], width: int) -> int:
         lacks_id_name = len(line.cells) == len(present) == width - 1 > 1
         if names_all_but_ids or lacks_id_name or len(present) > max(2, len(used) / 2):
             return start
-        if len(line.cells) >= width and _NUMBER.fullmatch(line.cells[0]):
+        if len(line.cells) >= width and NUMBER.fullmatch(line.cells[0]):
             return start  # a row of numbers with gaps
-        has_numbers = any(map(_NUMBER.fullmatch, head[-1].cells))
+        has_numbers = any(map(NUMBER.fullmatch, head[-1].cells))
         if len(line.cells) == width and len(present) > 1 and not has_numbers:
             return start  # with no numbers, a header that lacks a name looks like any other row
     return 0
@@ -114,10 +129,11 @@ def _is_header(first: Line, body: list[Line], width: int) -> bool:
     """Tell names from data: names are words above numbers, and are not seen again below."""
     below = [[line.cells[i] for line in body if i < len(line.cells)] for i in range(width)]
     pairs = [(cell, column) for cell, column in zip(first.cells, below, strict=False) if cell]
-    numbers = [(cell, column) for cell, column in pairs if _NUMBER.fullmatch(cell)]
-    words = [(cell, column) for cell, column in pairs if not _NUMBER.fullmatch(cell)]
+    numbers = [(cell, column) for cell, column in pairs if NUMBER.fullmatch(cell)]
+    words = [(cell, column) for cell, column in pairs if not NUMBER.fullmatch(cell)]
     if not numbers:
-        return not all(cell in column for cell, column in words)
+        above_numbers = any(_names_column(cell, column) for cell, column in words)
+        return above_numbers or not all(cell in column for cell, column in words)
     corner_is_blank = not first.cells[0] and bool(body) and all(below[0])
     if corner_is_blank or any(_names_column(cell, column) for cell, column in words):
         return True
@@ -130,22 +146,21 @@ def _is_header(first: Line, body: list[Line], width: int) -> bool:
 
 
 def _names_column(word: str, column: list[str]) -> bool:
-    n_numbers = sum(map(bool, map(_NUMBER.fullmatch, column)))
+    n_numbers = sum(map(bool, map(NUMBER.fullmatch, column)))
     is_gap = word.lower() in ("na", "nan", "?")
     return not is_gap and (is_id_name(word) or n_numbers > len(column) / 2)
 
 
 def _may_be_names(numbers: list[tuple[str, list[str]]]) -> bool:
-    """Tell whether numbers could name columns: 0, 1, 2, or years or codes above all the data."""
-    if not all(cell.isdecimal() for cell, _ in numbers):
-        return False
-    values = [int(cell) for cell, _ in numbers]
-    steps = {b - a for a, b in pairwise(values)}
+    """Tell whether numbers could name columns: 0, 1, 2, a rising scale, years or long codes."""
+    values = pd.to_numeric([cell for cell, _ in numbers], errors="coerce")
+    steps = np.diff(values)
+    if len(values) > 4 and (steps > 0).all():
+        return True
     longer = all(column and len(cell) > max(map(len, column)) for cell, column in numbers)
-    return (
-        values == [0]
-        or steps == {1}
-        or all(1800 <= value <= 2100 for value in values)
+    return all(cell.isdecimal() for cell, _ in numbers) and bool(
+        ((steps == 1).all() and (len(values) > 1 or values[0] == 0))
+        or ((values >= 1800) & (values <= 2100)).all()
         or (longer and len(values) > 1)
     )
 
@@ -164,7 +179,7 @@ def _columns(
 ) -> dict[str, pa.Array]:
     """Return each column's trimmed cells, with nulls for blanks and ``missing`` words."""
     width, chunks = len(names), []
-    for batch in batched(lines, max(1, 100_000 // width)):
+    for batch in batched(lines, max(1, 4000 // width)):
         rows = (x.cells if len(x.cells) == width else _fit(x, width, separator) for x in batch)
         chunks.append(pa.array(list(chain.from_iterable(rows)), pa.large_string()))
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(pa.concat_arrays(chunks)), "\0")
@@ -212,7 +227,7 @@ def _typed_without_totals(
         )
 
     table = typed(slice(None))
-    words = [x for x in (c[-1].as_py() for c in columns.values()) if x and not _NUMBER.fullmatch(x)]
+    words = [x for x in (c[-1].as_py() for c in columns.values()) if x and not NUMBER.fullmatch(x)]
     if len(table) < 3 or len(words) > 1:
         return table
     above, last = table.select_dtypes("number")[:-1], table.select_dtypes("number").iloc[-1]

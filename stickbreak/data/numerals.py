@@ -1,5 +1,6 @@
 """Columns of text to columns of numbers, where that can be done without a guess."""
 
+import re
 from collections.abc import Mapping
 
 import pandas as pd
@@ -17,13 +18,21 @@ _WHOLE = r"[-+]?(0|[1-9]\d{0,17})"
 _GROUPS = "[ \u00a0\u202f'’]"
 
 
-def number_pattern(decimal: str, grouped: bool = True) -> str:
+def _thousands(decimal: str) -> str:
+    return "," if decimal == "." else "."
+
+
+def _pattern(decimal: str, grouped: bool = True) -> str:
     """Return the regular expression of a number, with thousands marks if ``grouped``."""
     whole = r"0|[1-9]\d*"
     if grouped:
         whole += rf"|[1-9]\d{{0,2}}(({_GROUPS}|[{_thousands(decimal)}])\d{{3}})+"
     digits = rf"(({whole})([{decimal}]\d*)?|[{decimal}]\d+)"
     return rf"[-+−]?({digits}([eE][-+]?\d+)?|(?i:inf|infinity))"
+
+
+#: A number under either convention.
+NUMBER = re.compile(f"{_pattern('.')}|{_pattern(',')}")
 
 
 def read_numbers(
@@ -51,7 +60,7 @@ def read_numbers(
         mark: [
             name
             for name, cells in rest.items()
-            if _all_match(cells, number_pattern(mark, grouped=separator is not None))
+            if _all_match(cells, _pattern(mark, grouped=separator is not None))
             and not _all_match(cells, r"\d+")  # too long for an integer, so an id
         ]
         for mark in marks
@@ -93,10 +102,6 @@ def _convert(cells: pa.Array, decimal: str) -> pa.Array:
         if _all_match(cells, _WHOLE):
             return pc.ascii_ltrim(cells, "+").cast(pa.int64())
     return cells.cast(pa.float64())
-
-
-def _thousands(decimal: str) -> str:
-    return "," if decimal == "." else "."
 
 
 def _all_match(cells: pa.Array, pattern: str) -> bool:

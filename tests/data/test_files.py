@@ -107,6 +107,9 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
         (",0,1\na,5,3\nb,1,1\n", (2, 3)),
         ("sample,4479,1050\na,5,3\n", (1, 3)),
         ("a,b,c\n1,2,3\n", (1, 3)),
+        ('"a" "b"\n"x" 1 2.5\n"y" 3 4\n', (2, 3)),
+        (" 1.5e+00  2.5e+00\n-3.0e+00  4.0e+00\n", (2, 2)),
+        ("my label\nApollo 11\nApollo 12\n", (2, 1)),
         ("word,n\nthe,9\nof,7\ntotal,2\n", (3, 2)),
     ],
 )

@@ -16,12 +16,14 @@ def topic_panels(fit: Any) -> list[dict[str, Any]]:
     words = dict(list(fit.top_word_intervals(N_WORDS).groupby(level="topic", sort=False)))
     documents = dict(list(fit.typical_documents(N_DOCUMENTS).groupby(level="topic", sort=False)))
     distinctive = fit.top_words(N_WORDS, relevance=_RELEVANCE)
+    stability, n_chains = fit.stability, fit.idata["posterior"].sizes["chain"]
     return [
         {
             "name": cell_text(topic),
             "colour": colour(position),
             "share": share,
-            "stability": _stability(fit, topic),
+            "found_in": stability.loc[topic, "found_in"],
+            "n_chains": n_chains,
             "words": words[topic].to_dict("records"),
             "scale": words[topic][["mean", "upper"]].max(axis=None),
             "distinctive": list(distinctive.loc[topic]),
@@ -35,14 +37,5 @@ def topic_panels(fit: Any) -> list[dict[str, Any]]:
             ],
         }
         for position, (topic, share) in enumerate(fit.shares.items())
-        if topic != "other"
+        if topic in stability.index  # not an HDP's remainder
     ]
-
-
-def _stability(fit: Any, topic: Any) -> dict[str, int] | None:
-    n_chains = fit.idata["posterior"].sizes["chain"]
-    return (
-        {"found": fit.stability.loc[topic, "found_in"], "chains": n_chains}
-        if n_chains > 1
-        else None
-    )

@@ -1,0 +1,130 @@
+import pandas as pd
+import pytest
+
+from stickbreak.cli.count_tables import load_counts
+from stickbreak.cli.documents import load_documents
+from stickbreak.cli.inputs import load_rows
+from stickbreak.cli.parser import build_parser
+from stickbreak.data.answers import as_answers
+from stickbreak.data.measurements import as_measurements
+from stickbreak.errors import InputError
+
+
+@pytest.fixture
+def options(tmp_path):
+    def options(command, content, flags="", name="table.csv"):
+        (tmp_path / name).write_text(content, encoding="utf-8")
+        return build_parser().parse_args([*command.split(), str(tmp_path / name), *flags.split()])
+
+    return options
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("NA,null\n2,1\n", ""),
+        ("word,n\nNA,2\nnull,1\n", ""),
+        ("NA,2\nnull,1\n", ""),
+        ("word\nNA\nnull\nNA\n", ""),
+        ("NA\nnull\nNA\n", ""),
+        ("id,word\n1,NA\n2,null\n3,NA\n", ""),
+        ("word,colour\nNA,red\nnull,red\nNA,red\n", "--category word"),
+        ("word,x,n\nNA,a,1\nnull,a,1\nNA,b,1\n", "--category word --count n"),
+    ],
+)
+def test_one_sample_in_every_layout(options, content, flags):
+    counts = load_counts(options("counts", content, flags))[0]
+    assert counts.to_frame().to_dict("records") == [{"NA": 2, "null": 1}]
+
+
+def test_numbered_categories_are_not_taken_for_counts(options):
+    counts = load_counts(options("counts", "heads,count\n0,30\n1,70\n"))[0]
+    assert counts.to_frame().to_dict("records") == [{0: 30, 1: 70}]
+
+
+def test_a_rare_first_label_is_not_taken_for_a_header(options):
+    counts = load_counts(options("counts", "b\n" + "a\n" * 200 + "b\n"))[0]
+    assert counts.to_frame().to_dict("records") == [{"a": 200, "b": 2}]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("sample,site,a,b,Total\n007,x,5,1,6\n008,y,0,2,2\n", ""),
+        ("taxon,007,008\na,5,0\nb,1,2\n", "--transpose"),
+        ("s,t,n\n007,a,5\n007,b,1\n008,b,2\n", "--row s --category t --count n"),
+        ("key,a,b,age\n007,5,1,30\n008,0,2,41\n", "--exclude age"),
+        ("key,a,b,age\n007,5,1,30\n008,0,2,41\n", "--columns a,b"),
+    ],
+)
+def test_a_table_in_every_layout(options, content, flags):
+    counts = load_counts(options("counts", content, flags))[0]
+    assert counts.to_frame().to_dict("index") == {"007": {"a": 5, "b": 1}, "008": {"a": 0, "b": 2}}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("s,t,n\nx,a,5\nx,b,1\ny,b,2\n", "long form.*--category"),
+        ("plate,allele,count\n1,12,5\n1,13,1\n2,12,2\n", "long form"),
+        ("word,colour\na,red\nb,red\n", "--category"),
+        ("colour,n\nred,5\nblue,many\ngreen,2\n", "'many' at row 2, column 'n'"),
+        ("a:b\n1:2\n3:4\n", "--sep"),
+        ("s,a,b\nx,0.5,0.5\ny,1,0\n", "row 'x', column 'a' is fractional"),
+    ],
+)
+def test_unclear_counts_are_refused(options, content, message):
+    with pytest.raises(InputError, match=message):
+        load_counts(options("counts", content))
+
+
+def test_covariates_come_from_the_same_file_or_another(options, tmp_path):
+    (tmp_path / "ages.csv").write_text("age,who\n41,y\n30,x\n9,z\n")
+    for content, flags in [
+        ("s,a,b,age\nx,5,1,30\ny,0,2,41\n", ""),
+        ("s,t,n,age\nx,a,5,30\nx,b,1,30\ny,b,2,41\n", "--row s --category t --count n"),
+        ("s,a,b\nx,5,1\ny,0,2\n", f"--covariates {tmp_path / 'ages.csv'}"),
+    ]:
+        counts, covariates, _ = load_counts(options("counts", content, flags), ("age",))
+        assert list(counts.categories) == ["a", "b"]
+        assert covariates["age"].to_dict() == {"x": 30, "y": 41}
+
+
+def test_the_account_says_what_was_used(options):
+    content = "Birds\n\nid,kind,size,mass\n007,a,1.5,-999\n008,b,2.5,4\n009,b,3,5\n"
+    rows, account = load_rows(options("cluster", content, "--missing -999"), "measurements")
+    assert rows.to_frame().count().to_dict() == {"size": 3, "mass": 2}
+    assert str(account).splitlines()[1:] == [
+        "Skipped the title above the header on line 3.",
+        "Rows are named by 'id'.",
+        "Columns used: 'size', 'mass'.",
+        "Left out: 'kind' (not numbers).",
+    ]
+
+
+def test_new_rows_match_a_fit_whatever_types_it_had(options):
+    new = options("predict fit.nc", "B,label,a\n2,x,1\n4,y,3\n")
+    fitted = as_measurements(pd.DataFrame({"a": [0.0], "b": [0.0]}))
+    assert load_rows(new, "measurements", fitted)[0].values.tolist() == [[1, 2], [3, 4]]
+    fitted = as_answers(pd.DataFrame({"a": ["1", "3", "other"]}))
+    assert load_rows(new, "answers", fitted)[0].codes.tolist() == [[0], [1]]
+    faces = options("predict fit.nc", "face\n6\n1\n6\n", "--category face")
+    counts = load_counts(faces, categories=pd.Index([6, 1]))[0]
+    assert counts.to_frame().to_dict("records") == [{1: 1, 6: 2}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("posts.txt", "null cats\r\n\r\ncats cats\r\n"),
+        ("posts.csv", "year;body\n1999;null cats\n2000;cats cats\n"),
+        ("posts.jsonl", '{"tokens": ["null", "cats"]}\n{"tokens": ["cats", "cats"]}\n'),
+        ("counts.csv", "cats,null\n1,1\n2,0\n"),
+    ],
+)
+def test_documents_in_every_layout(options, name, content):
+    corpus, _ = load_documents(options("topics", content, "--topics 2 --stop-words none", name))
+    assert list(corpus.vocabulary) == ["cats", "null"]
+    assert corpus.matrix.toarray().tolist() == [[1, 1], [2, 0]]
+    new, _ = load_documents(options("predict fit.nc", content, name=name), corpus)
+    assert (new.matrix != corpus.matrix).nnz == 0
