@@ -4,8 +4,8 @@ With f(n) = n log n, the variation of information between partitions c and z of 
 
     VI(c, z) = [Σ_k f(n_k) + Σ_j f(m_j) − 2 Σ_jk f(n_jk)] / N,
 
-where n_k and m_j are their clusters' sizes and n_jk counts the rows in both. Everything here
-works on those overlap tables, so nothing is ever rows × rows. A row may stand for several, by a
+where n_k and m_j are their clusters' sizes and n_jk counts the rows in both. The search
+works on those overlap tables, never on rows × rows. A row may stand for several, by a
 whole-number ``multiplicity``.
 
 References
@@ -46,6 +46,23 @@ def distances(tables: Array) -> Array:
     """Return the variation of information, in nats, of each overlap table (draw, j, k)."""
     margins = _n_log_n(tables.sum(axis=1)).sum(axis=1) + _n_log_n(tables.sum(axis=2)).sum(axis=1)
     return np.maximum(margins - 2 * _n_log_n(tables).sum(axis=(1, 2)), 0) / tables[0].sum()
+
+
+def coclustering(assignments: Array) -> Array:
+    """Return the share of ``assignments`` (draw, row) in which each two rows are together.
+
+    This alone is rows × rows. For many rows it consults fewer draws, but at least 200.
+    """
+    rows, slots = assignments.shape[1], np.arange(assignments.max() + 1)
+    draws = assignments[spaced(len(assignments), max(200, 10**9 // rows**2))]
+    together = np.zeros((rows, rows))
+    step = max(1, 2048 // len(slots))
+    for first in range(0, len(draws), step):
+        seated = draws[first : first + step, None] == slots[:, None]
+        members = seated[seated.any(axis=2)].astype(np.float32)
+        together += members.T @ members
+    together /= len(draws)
+    return together
 
 
 def representative(assignments: Array, multiplicity: Array) -> Array:
