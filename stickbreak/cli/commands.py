@@ -84,7 +84,7 @@ def _counts(options: Namespace) -> tuple[sb.Fit, Account]:
     kind = options.model or (
         "hierarchical" if options.formula else "pooled" if options.types is None else "mixture"
     )
-    alpha = options.alpha[0] if options.alpha and len(options.alpha) == 1 else options.alpha
+    alpha = _alpha(options.alpha)
     model: Any
     if kind == "hierarchical":
         refuse(options, "alpha types", "to the hierarchical model")
@@ -99,6 +99,24 @@ def _counts(options: Namespace) -> tuple[sb.Fit, Account]:
     if options.model is None and kind == "pooled" and len(counts) > 1:
         account.notes.append("The rows are pooled. With --model hierarchical they may differ.")
     return _fit(model, counts, account, options, covariates)
+
+
+def _alpha(entries: list[str] | None) -> Any:
+    """Return one number, a number for each category, or a mapping from NAME=NUMBER entries."""
+    if entries is None:
+        return None
+    parts = [entry.rpartition("=") for entry in entries]
+    fault = f"--alpha takes numbers, or NAME=NUMBER for each category, not {' '.join(entries)}."
+    try:
+        numbers = [float(number) for _, _, number in parts]
+    except ValueError:
+        raise InputError(fault) from None
+    names = [name for name, _, _ in parts if name]
+    if not names:
+        return numbers[0] if len(numbers) == 1 else numbers
+    if len(set(names)) != len(numbers):
+        raise InputError(fault)
+    return dict(zip(names, numbers, strict=True))
 
 
 def _covariate_names(model: Any, options: Namespace) -> tuple[str, ...]:

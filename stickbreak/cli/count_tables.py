@@ -47,9 +47,12 @@ def load_counts(
         category, row, count = (find_column(table, name) for name in (category, row, count))
         counts = _long_counts(table, category, row, count, account)
         account.left_out |= dict.fromkeys(own, "a covariate")
-    if categories is not None and categories.dtype.kind in "iu":
+    if categories is None:
+        names = counts.categories.map(as_written)
+        counts = Counts.from_matrix(counts.matrix, rows=counts.rows, categories=names)
+    elif categories.dtype.kind in "iu":
         counts = _by_number(counts, categories)
-    elif categories is not None:
+    else:
         named = pd.Index(respell(counts.categories.to_series(), categories))
         if len(absent := categories.difference(named, sort=False)):
             account.notes.append(f"Counted as zero, since the file lacks them: {show_all(absent)}.")

@@ -81,11 +81,10 @@ def _counts(command: ArgumentParser) -> None:
     )
     add(
         "--alpha",
-        type=float,
         nargs="+",
         metavar="A",
-        help="pooled: the prior count of every category, or of each (default: 1); mixture: the "
-        "total concentration (default: learned)",
+        help="pooled: the prior count of every category (default: 1), or of each, as in "
+        "'red=3 green=2'; mixture: the total concentration (default: learned)",
     )
     add("--formula", help="covariates of a hierarchical model, such as 'age + site'")
     add("--types", type=int, metavar="K", help="a mixture's number of types (default: learned)")

@@ -126,6 +126,8 @@ class Counts:
     ) -> Counts:
         """Tally a table with one line per observation, or per pair of row and category.
 
+        Rows and categories come in order of appearance, but tallied categories are sorted.
+
         Parameters
         ----------
         table
@@ -138,10 +140,10 @@ class Counts:
         """
         table = as_frame(table)
         require_columns(table.columns, [x for x in (category, row, count) if x is not None])
-        column_codes, categories = _factorize(table[category])
+        column_codes, categories = _factorize(table[category], sort=count is None)
         row_codes, rows = np.zeros_like(column_codes), pd.RangeIndex(1)
         if row is not None:
-            row_codes, rows = _factorize(table[row])
+            row_codes, rows = _factorize(table[row], sort=False)
         values = np.ones(len(table), dtype=np.int64)
         if count is not None:
             values = _from_frame(table[[count]]).matrix.toarray().ravel()
@@ -201,7 +203,7 @@ def as_counts(data: Any) -> Counts:
             return _from_frame(table)
         table = table.iloc[:, 0]
     if _holds_labels(table):
-        codes, categories = _factorize(table)
+        codes, categories = _factorize(table, sort=True)
         tally = np.bincount(codes, minlength=len(categories))
         return Counts.from_matrix(tally[None], categories=categories)
     return _from_frame(table.to_frame().T.reset_index(drop=True), "Counts must be numbers.")
@@ -277,9 +279,11 @@ def _holds_labels(cells: pd.Series) -> bool:
     return types.infer_dtype(cells, skipna=True) in ("string", "categorical", "boolean", "bytes")
 
 
-def _factorize(labels: pd.Series) -> tuple[NDArray[np.int64], pd.Index]:
-    """Number the labels in sorted order, or in a categorical's own order with its unseen ones."""
+def _factorize(labels: pd.Series, sort: bool) -> tuple[NDArray[np.int64], pd.Index]:
+    """Number the labels. A categorical keeps its own order, and its unseen categories."""
     coded = pd.Categorical(labels)
+    if not sort and not isinstance(labels.dtype, pd.CategoricalDtype):
+        coded = coded.reorder_categories(coded.dropna().unique().tolist())
     if (coded.codes < 0).any():
         where = "" if labels.name is None else f" of column {show(labels.name)}"
         row = show(labels.index[int(coded.codes.argmin())])

@@ -39,7 +39,7 @@ def test_one_sample_in_every_layout(options, content, flags):
 
 def test_numbered_categories_are_not_taken_for_counts(options):
     counts = load_counts(options("counts", "heads,count\n0,30\n1,70\n"))[0]
-    assert counts.to_frame().to_dict("records") == [{0: 30, 1: 70}]
+    assert counts.to_frame().to_dict("records") == [{"0": 30, "1": 70}]
 
 
 def test_a_rare_first_label_is_not_taken_for_a_header(options):
