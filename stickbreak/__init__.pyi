@@ -1,6 +1,7 @@
 from . import blocks as blocks
 from . import datasets as datasets
 from . import processes as processes
+from . import sklearn as sklearn
 from . import widgets as widgets
 from .components.categorical import Categorical as Categorical
 from .components.gaussian import Gaussian as Gaussian
@@ -25,6 +26,10 @@ from .models.mixture import FiniteMixture as FiniteMixture
 from .processes.priors import Gamma as Gamma
 from .results.base import Fit as Fit
 from .results.storage import load as load
+from .workflow.calibration import calibrate as calibrate
+from .workflow.checking import check as check
 from .workflow.compare import compare as compare
 from .workflow.fitting import fit as fit
 from .workflow.fitting import resume as resume
+from .workflow.priors import prior_predictive as prior_predictive
+from .workflow.priors import sensitivity as sensitivity

@@ -146,13 +146,20 @@ class DirichletMultinomial(Model):
 
         ``n_categories`` applies when alpha is one number, and is 3 by default.
         """
-        rng = np.random.default_rng(random_seed)
         if isinstance(self.alpha, float):
             n_categories = whole_number("n_categories", 3 if n_categories is None else n_categories)
         elif n_categories not in (None, len(self.alpha)):
             raise InputError(f"n_categories is {n_categories}, but alpha has {len(self.alpha)}.")
-        alpha = self.prior(np.zeros(n_categories or len(self.alpha)))
-        log_p = draw_dirichlet(alpha.to_numpy(), log=True, random_seed=rng)
+        blank = np.zeros(n_categories or len(self.alpha))
+        blank[0] = whole_number("size", size, minimum=0)
+        counts, truth = self.simulate_like(blank, random_seed=random_seed)
+        return Simulation(counts.to_frame().iloc[0].rename("count"), truth)
+
+    def simulate_like(self, data: Any, *, random_seed: RandomSeed = None) -> Simulation:
+        """Draw p, and then counts with the labels and row totals of ``data``."""
+        rng, like = np.random.default_rng(random_seed), self.prepare(data)
+        log_p = draw_dirichlet(self.prior(like).to_numpy(), log=True, random_seed=rng)
         p = np.exp(log_p)
-        counts = rng.multinomial(whole_number("size", size, minimum=0), p / p.sum())
-        return Simulation(pd.Series(counts, alpha.index, name="count"), {"p": p, "log_p": log_p})
+        table = rng.multinomial(like.matrix.sum(axis=1), p / p.sum())
+        counts = Counts.from_matrix(table, rows=like.rows, categories=like.categories)
+        return Simulation(counts, {"p": p, "log_p": log_p})

@@ -1,11 +1,12 @@
 """``sb.fit`` and ``sb.resume``."""
 
+import inspect
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from os import PathLike
 from typing import Any
 
@@ -49,9 +50,8 @@ def _finish(run: Checkpoint, checkpoint: FilePath | None, until_ok: float | None
     settings = replace(run.settings, deadline=deadline)
     while True:
         result = _execute(replace(run, settings=settings), checkpoint)
-        settled = result.verdict.ok or not result.complete or time.monotonic() > deadline
-        if until_ok is None or settled:
-            result.verdict.warn(stacklevel=3)
+        can_go_on = until_ok is not None and result.complete and time.monotonic() < deadline
+        if not can_go_on or result.verdict.ok:
             return result
         run = replace(run, draws=result.draws)
         settings = replace(settings, draws=2 * settings.draws)
@@ -61,6 +61,19 @@ def _time_budget(until_ok: float | None) -> float | None:
     return None if until_ok is None else positive_number("until_ok, in seconds,", until_ok)
 
 
+def _warning_on_failure[**P](run: Callable[P, Any]) -> Callable[P, Any]:
+    """Make a function that returns a fit warn its caller if the fit failed its check."""
+
+    @wraps(run)
+    def warning(*arguments: P.args, **options: P.kwargs) -> Any:
+        result = run(*arguments, **options)
+        result.verdict.warn()
+        return result
+
+    return warning
+
+
+@_warning_on_failure
 def fit(
     model: Model,
     data: Any,
@@ -149,6 +162,11 @@ def fit(
     return _finish(run, checkpoint, until_ok)
 
 
+#: `fit` without its warning, for callers that run many fits and report on them together.
+fit_quietly = inspect.unwrap(fit)
+
+
+@_warning_on_failure
 def resume(
     source: Fit | FilePath,
     *,
