@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from stickbreak.components import operations as op
+from stickbreak.components.reference import refer
+from stickbreak.data.cells import show
+from stickbreak.data.measurements import Measurements
 from stickbreak.errors import InputError
 from stickbreak.processes.compiled import Array, kernel
 
@@ -140,6 +143,48 @@ class Component(ABC):
         return op.for_state(_log_marginal_of_all, state)(state, len(data))
 
 
+def as_setting(name: str, value: Any, most_axes: int = 1) -> Any:
+    """Return a number, or nested tuples of numbers, so that declarations compare by value."""
+    try:
+        array = np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if array.ndim > most_axes or array.size == 0 or not np.isfinite(array).all():
+        matrix = ", or a matrix" if most_axes == 2 else ""
+        raise InputError(
+            f"{name} must be a finite number or one for each column{matrix}, not {show(value)}."
+        )
+    if array.ndim == 2:
+        return tuple(map(tuple, array.tolist()))
+    return tuple(array.tolist()) if array.ndim else float(array)
+
+
+def per_column(name: str, value: Any, d: int) -> Array:
+    """Return a setting as one number for each of d columns."""
+    if np.ndim(value) and len(value) != d:
+        raise InputError(f"{name} has {len(value)} entries, but the data has {d} columns.")
+    return np.full(d, value, dtype=float)
+
+
+def completed(shape: tuple[int, ...], defaults: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the part of a simulation's size that follows its rows, with defaults for the rest."""
+    if len(shape) > len(defaults):
+        raise InputError(f"size takes at most {len(defaults) + 1} numbers for this component.")
+    return (*shape, *defaults[len(shape) :])
+
+
+def blank_table(n_rows: int, n_columns: int) -> Measurements:
+    """Return a table of zeros."""
+    zeros = np.zeros((n_rows, n_columns))
+    return Measurements(zeros, pd.RangeIndex(n_rows), pd.RangeIndex(n_columns))
+
+
+def gaps_note(missing: Array) -> list[str]:
+    """Return a sentence on the missing cells, if there are any."""
+    count = np.count_nonzero(missing)
+    return [f"Missing cells ({count:,} of {missing.size:,}) are integrated out."] if count else []
+
+
 def lengthen(array: Array, length: int) -> Array:
     """Return ``array`` with zeros appended along its first axis, up to ``length``."""
     longer = np.zeros((length, *array.shape[1:]), array.dtype)
@@ -149,6 +194,7 @@ def lengthen(array: Array, length: int) -> Array:
 
 @kernel
 def _fill_log_densities(state: Any, rows: Array, slots: Array, block: Array, out: Array) -> None:
+    state = refer(state)
     for first in range(0, len(rows), op.BLOCK):
         some = rows[first : first + op.BLOCK]
         op.log_densities(state, some, slots, block)
@@ -159,7 +205,7 @@ def _fill_log_densities(state: Any, rows: Array, slots: Array, block: Array, out
 
 @kernel
 def _fill_log_prior_predictive(state: Any, out: Array) -> None:
-    slots = np.zeros(1, np.int64)
+    state, slots = refer(state), np.zeros(1, np.int64)
     op.refresh(state, 0)
     for row in range(len(out)):
         op.log_predictives(state, row, -1, slots, out[row:])
@@ -167,6 +213,7 @@ def _fill_log_prior_predictive(state: Any, out: Array) -> None:
 
 @kernel
 def _log_marginal_of_all(state: Any, n_rows: int) -> float:
+    state = refer(state)
     for row in range(n_rows):
         op.add_row(state, 0, row, 1.0)
     op.refresh(state, 0)

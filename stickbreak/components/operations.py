@@ -19,10 +19,10 @@ from numba.extending import overload, register_jitable
 
 from stickbreak.processes.compiled import Array
 
-#: The most rows that `log_densities` is given at once.
-BLOCK = 128
+#: The most rows that `log_densities` is given at once. A power of two would crowd the cache.
+BLOCK = 144
 
-# Without reference counting, handing a state from function to function costs next to nothing.
+# With no reference counting, taking an array or a slice from a state costs next to nothing.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
 _implemented: set[tuple[Callable[..., Any], type]] = set()
 
@@ -102,6 +102,17 @@ def is_imputed(state: Any, row: int) -> bool:
 @_operation
 def add_row(state: Any, slot: int, row: int, weight: float) -> None:
     """Add ``weight`` times a row's sufficient statistics to ``state.stats[slot]``."""
+
+
+def clear(state: Any, slot: int) -> None:
+    """Set a slot's statistics to zero, if the state has any."""
+    for feature in range(state.stats.shape[1]):
+        state.stats[slot, feature] = 0.0
+
+
+@overload(clear, strict=False, jit_options=_OPTIONS)
+def _select_clear(state: Any, slot: Any) -> Callable[..., None]:
+    return clear if "stats" in state.fields else lambda state, slot: None
 
 
 @_operation

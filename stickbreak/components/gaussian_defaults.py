@@ -1,0 +1,110 @@
+"""What the Gaussian component reads from the data to set its default prior.
+
+Every quantity here moves with a column's origin and unit, so the posterior does too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stickbreak.data.cells import place, show, show_all
+from stickbreak.data.measurements import Measurements
+from stickbreak.errors import InputError
+from stickbreak.processes.compiled import Array
+
+#: A value this many spreads from its column's centre is refused: its square drowns all others.
+FARTHEST = 1e6
+#: Rounding to less than this share of a column's spread changes nothing, and is ignored.
+FINEST_STEP = 0.01
+#: The square root of a learned scale is never below this share of its column's spread.
+LEAST_SCALE = 0.01
+
+
+class Survey(NamedTuple):
+    """For each column: a centre and spread that resist outliers, its step and its heaping.
+
+    Heaping is the share of values that repeat more often than rounding to the step explains.
+    """
+
+    centre: Array
+    spread: Array
+    step: Array
+    heaping: Array
+
+    def scale_floor(self, steps: Array) -> Array:
+        """Return the least scale of each column. With none, tied values would become a spike."""
+        return np.maximum(np.maximum(self.heaping, LEAST_SCALE) * self.spread, steps) ** 2
+
+
+def survey(data: Measurements) -> Survey:
+    """Describe each column, or refuse one from which no prior can be set."""
+    if len(data) == 1:
+        raise InputError(
+            "The data has one row (1 sample), which cannot set the Gaussian's default prior. "
+            "Pass more rows, or give mean and scale: sb.Gaussian(mean=..., scale=...)."
+        )
+    described = [_describe(data, column) for column in range(len(data.columns))]
+    centre, spread, step, heaping, distinct = np.array(described).T
+    # Whole rows seldom repeat by chance when possible rows far outnumber pairs of rows.
+    if distinct.max() < len(data) and np.log(distinct).sum() > 1.5 * np.log(len(data)):
+        heaping = np.maximum(heaping, pd.DataFrame(data.values).duplicated().mean())
+    return Survey(centre, spread, np.where(step > FINEST_STEP * spread, step, 0), heaping)
+
+
+def _describe(data: Measurements, column: int) -> tuple[float, ...]:
+    cells = data.values[:, column]
+    values = np.sort(cells[~np.isnan(cells)])
+    if len(values) == 0 or values[-1] - values[0] <= max(1e-14 * abs(values[0]), 1e-100):
+        problem = f"has the same value, {values[0]:g}, throughout" if len(values) else "is empty"
+        raise InputError(
+            f"Column {show(data.columns[column])} {problem}, so it is constant and cannot tell "
+            "clusters apart. Drop it."
+        )
+    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], method="nearest")
+    reach = 2 * (high - low) if high > low else np.inf
+    tamed = np.clip(values, middle - reach, middle + reach)
+    centre, spread = tamed.mean(), tamed.std()
+    if max(values[-1] - centre, centre - values[0]) > FARTHEST * spread:
+        row = int(np.nanargmax(np.abs(cells - centre)))
+        raise InputError(
+            f"The value at {place(data.rows, data.columns, row, column)} is {cells[row]:g}, more "
+            f"than {FARTHEST:,.0f} times the column's spread from its centre. If it marks a gap, "
+            "use NaN. Otherwise drop the row, or take logarithms."
+        )
+    gaps = np.diff(values)
+    breaks = np.flatnonzero(gaps > 1e-9 * spread)
+    counts = np.diff(breaks, prepend=-1, append=len(values) - 1)
+    step = _step(gaps[breaks]) if counts.max() > 1 else 0.0
+    adjacent = gaps[breaks] < 1.5 * step
+    neighbours = np.append(adjacent * counts[1:], 0) + np.append(0, adjacent * counts[:-1])
+    heaped = np.maximum(counts - 1 - 2 * neighbours, 0).sum()
+    return centre, spread, step, heaped / len(values), len(counts)
+
+
+def _step(gaps: Array) -> float:
+    """Return the step of the grid that the gaps between distinct values lie on, or 0."""
+    for candidate in np.quantile(gaps, [0.25, 0], method="lower"):
+        multiples = np.maximum(np.round(gaps / candidate), 1)
+        on_grid = np.abs(gaps / candidate - multiples) < 0.11
+        if (on_grid | (multiples > 4)).mean() > 0.85 and on_grid.mean() > 0.55:
+            return gaps[on_grid].sum() / multiples[on_grid].sum()
+    return 0.0
+
+
+def require_independent_columns(data: Measurements, found: Survey) -> None:
+    """Refuse a column that others determine: every cluster would have no width across it."""
+    complete = data.values[~np.isnan(data.values).any(axis=1)]
+    if len(complete) <= len(data.columns) + 1:
+        return
+    complete -= complete.mean(axis=0)
+    complete /= found.spread * np.sqrt(len(complete))
+    triangle = np.linalg.qr(complete, mode="r")
+    varies = np.linalg.norm(triangle, axis=0) > 1e-3
+    for column in np.flatnonzero(varies & (np.abs(np.diag(triangle)) < 1e-5))[:1]:
+        slopes = np.linalg.lstsq(triangle[:column, :column], triangle[:column, column])[0]
+        raise InputError(
+            f"Column {show(data.columns[column])} is collinear with "
+            f"{show_all(data.columns[:column][np.abs(slopes) > 1e-4])}: they determine it exactly, "
+            "so no full covariance fits. Drop it, or use sb.Gaussian(covariance='diag')."
+        )

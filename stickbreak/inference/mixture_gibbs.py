@@ -1,0 +1,171 @@
+"""The exact sampler of every mixture."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stickbreak.components.base import lengthen
+from stickbreak.components.operations import for_state
+from stickbreak.inference.chains import Tick
+from stickbreak.inference.kernels.mixture_seating import SPARE_SLOTS, Seating
+from stickbreak.inference.kernels.mixture_sweep import (
+    Plan,
+    draw_clusters,
+    sweep_conjugate,
+    sweep_explicit,
+)
+from stickbreak.inference.mcmc import Block, Sampler, sample
+from stickbreak.inference.runner import Draws, Runner, Settings
+from stickbreak.models.mixture import Mixture
+from stickbreak.processes.compiled import Array
+from stickbreak.processes.priors import Gamma
+
+#: The most rows that one round reseats with the parameters integrated out.
+COLLAPSED_ROWS = 2000
+#: A small table gets several rounds for each draw, up to about this many rows in all.
+ROWS_PER_DRAW = 700
+#: A chain starts on this many rows, and takes in the others in stages.
+FIRST_STAGE_ROWS = 500
+
+
+class MixtureState(NamedTuple):
+    """One chain. ``weights`` follows ``seating.slots``, with the rest after the occupied ones."""
+
+    component: Any
+    seating: Seating
+    weights: Array
+    log_likelihood: float
+
+
+def plan_for(n_rows: int) -> Plan:
+    """Return the moves of one draw. They depend on the number of rows alone."""
+    return Plan(
+        rounds=min(max(ROWS_PER_DRAW // n_rows, 1), 5),
+        attempts=min(n_rows - 1, 2 + n_rows // 100, 10),
+        budget=max(500, n_rows // 20),
+        visits=min(n_rows, COLLAPSED_ROWS),
+        update=True,
+        conditional=True,
+    )
+
+
+def label_type(n_slots: int) -> type:
+    """Return a small integer type that can number ``n_slots`` slots."""
+    return np.int16 if n_slots < 2**15 else np.int32
+
+
+class MixtureSampler(Sampler[MixtureState]):
+    """Split-merge moves, a collapsed sweep and a conditional sweep, with α and the prior learned.
+
+    The slots are doubled whenever half are occupied. That can happen only a few times, so they
+    put no limit on the chain.
+    """
+
+    def __init__(self, model: Mixture, data: Any) -> None:
+        self.model, self.data, self.component = model, data, model.component
+        self.rows = np.arange(len(data))
+        self.plan = plan_for(len(data))
+        self.label_type = label_type(len(data))
+        lengths = {dim: len(labels) for dim, labels in self.component.coords(data).items()}
+        width = sum(np.prod([lengths[d] for d in dims]) for dims in self.component.dims.values())
+        clusters = min(model.process["n_components"] or np.inf, 2 + np.sqrt(len(data)), 50)
+        self.bytes_per_draw = 16.0 * clusters * width + 4.0 * len(data)
+
+    def seated(
+        self, component: Any, assignments: Array, alpha: float | None = None
+    ) -> MixtureState:
+        """Return the chain with this component state, and each row in the given slot (or −1)."""
+        prior, process = self.model.concentration, self.model.process
+        learned = isinstance(prior, Gamma)
+        n_slots = len(getattr(component, self.component.slot_fields[0]))
+        sizes = np.bincount(assignments[assignments >= 0], minlength=n_slots)
+        seating = Seating(
+            assignments=assignments.astype(np.int64),
+            sizes=sizes,
+            slots=np.argsort(sizes == 0, kind="stable"),
+            count=np.array([np.count_nonzero(sizes)]),
+            alpha=np.array([alpha or getattr(prior, "mean", prior)]),
+            discount=process["discount"],
+            limit=process["n_components"] or 0,
+            shape=prior.shape if learned else 0.0,
+            rate=prior.rate if learned else 0.0,
+        )
+        return self._with_room(MixtureState(component, seating, np.zeros(n_slots), 0.0))
+
+    def _with_room(self, state: MixtureState) -> MixtureState:
+        seating, n_slots = state.seating, len(state.weights)
+        if n_slots >= 2 * seating.count[0] + SPARE_SLOTS + 8:
+            return state
+        wider = 2 * n_slots + SPARE_SLOTS + 8
+        slots = np.append(seating.slots, np.arange(n_slots, wider))
+        return state._replace(
+            component=self.component.widen(state.component, wider),
+            seating=seating._replace(sizes=lengthen(seating.sizes, wider), slots=slots),
+            weights=lengthen(state.weights, wider),
+        )
+
+    def advance(
+        self, state: MixtureState, rng: np.random.Generator, rows: Array, plan: Plan
+    ) -> MixtureState:
+        """Make the moves of ``plan`` on ``rows``, which must include every seated row."""
+        component, seating, weights, _ = self._with_room(state)
+        sweep = sweep_conjugate if self.component.conjugate else sweep_explicit
+        fit = for_state(sweep, component)(component, seating, rng, rows, plan, weights)
+        return MixtureState(component, seating, weights, fit)
+
+    def start(self, rng: np.random.Generator, tick: Tick) -> MixtureState:
+        """Scatter a few rows over many clusters, then settle them and take in more, in stages."""
+        n, order = len(self.rows), rng.permutation(self.rows)
+        size, component = min(n, FIRST_STAGE_ROWS), self.component.new_state(self.data, 32)
+        n_clusters = min(self.model.process["n_components"] or n, 1 + size // 10, 20)
+        if not self.component.conjugate:
+            for_state(draw_clusters, component)(component, rng, np.arange(n_clusters))
+            return self.seated(component, rng.integers(n_clusters, size=n))
+        assignments = np.full(n, -1)
+        assignments[order[:n_clusters]] = np.arange(n_clusters)
+        state = self.seated(component, assignments)
+        while True:
+            seat_all = Plan(1, 0, 0, size, update=size > FIRST_STAGE_ROWS, conditional=False)
+            state = self.advance(state, rng, order[:size], seat_all)
+            if size == n:
+                return state
+            rows = np.sort(order[:size])
+            for _ in range(max(30_000 // size, 5)):
+                if not tick(0):
+                    state = self.advance(state, rng, rows, plan_for(size))
+            size = min(4 * size, n)
+
+    def sweep(self, state: MixtureState, rng: np.random.Generator, index: int) -> MixtureState:
+        return self.advance(state, rng, self.rows, self.plan)
+
+    def _small(self, state: MixtureState) -> Block:
+        seating = state.seating
+        small = {"n_clusters": seating.count[0], **self.component.shared(state.component)}
+        return small | {"alpha": seating.alpha[0]} if seating.shape else small
+
+    def record(self, state: MixtureState) -> Block:
+        return self._small(state) | {"log_likelihood": np.asarray(state.log_likelihood)}
+
+    def snapshot(self, state: MixtureState) -> Block:
+        seating, count = state.seating, state.seating.count[0]
+        slots = seating.slots[:count]
+        return {
+            "assignments": seating.slots.argsort().astype(self.label_type)[seating.assignments],
+            "sizes": seating.sizes[slots],
+            "weights": state.weights[:count].copy(),
+            "rest": state.weights[count],
+            **self.component.parameters(state.component, slots),
+            **self._small(state),
+        }
+
+
+def _run(model: Mixture, data: Any, settings: Settings) -> Draws:
+    return sample(MixtureSampler(model, data), settings)
+
+
+def _defaults(model: Mixture, data: Any) -> dict[str, Any]:
+    large = len(data) > 20_000
+    return {"draws": 400 if large else 1000, "tune": 50 if large else 250, "thin": 1, "chains": 4}
+
+
+GIBBS = Runner(_run, _defaults)
