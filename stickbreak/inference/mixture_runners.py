@@ -13,6 +13,9 @@ does not depend on labels. A truncated fit's ``extras`` has ``truncation`` and
 ``truncation_binds``.
 """
 
+from stickbreak.components.overdispersed import OverdispersedMultinomial
+from stickbreak.inference import overdispersed
+from stickbreak.inference.enumeration_mixture import EXACT
 from stickbreak.inference.mixture_gibbs import GIBBS
 from stickbreak.inference.mixture_pymc import ADVI, NUTS
 from stickbreak.inference.mixture_vi import VI
@@ -22,5 +25,7 @@ from stickbreak.models.mixture import Mixture
 
 def runners(model: Mixture) -> dict[str, Runner]:
     """Return a mixture's runners by name, with the one that ``"auto"`` picks first."""
-    variational = {"vi": VI} if model.component.conjugate else {}
-    return {"gibbs": GIBBS, **variational, "nuts": NUTS, "advi": ADVI}
+    if model.component.conjugate:
+        return {"gibbs": GIBBS, "vi": VI, "nuts": NUTS, "advi": ADVI, "exact": EXACT}
+    own = overdispersed.RUNNERS if isinstance(model.component, OverdispersedMultinomial) else {}
+    return {"gibbs": GIBBS, **own, "nuts": NUTS, "advi": ADVI}
