@@ -67,7 +67,8 @@ def seating_probabilities(
 
 
 @kernel
-def _partition_log_probability(sizes: Array, alpha: float, discount: float) -> float:
+def partition_log_law(sizes: Array, alpha: float, discount: float) -> float:
+    """The compiled form of :func:`partition_log_probability`, for validated arguments."""
     value, n = 0.0, 0.0
     for j in range(len(sizes)):
         if j > 0:
@@ -89,7 +90,7 @@ def partition_log_probability(
     sizes = _as_sizes(sizes)
     if n_components is not None and len(sizes) > n_components:
         return -math.inf
-    return _partition_log_probability(sizes.copy(), alpha, discount)
+    return partition_log_law(sizes.copy(), alpha, discount)
 
 
 @kernel
