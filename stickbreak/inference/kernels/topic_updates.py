@@ -1,0 +1,95 @@
+"""What a topic sampler does between sweeps: priors, running means, and draws of θ and φ."""
+
+import math
+
+import numpy as np
+
+from stickbreak.inference.kernels.lanes import LANES, load, store
+from stickbreak.inference.kernels.topic_dense import Priors, Tables, Tokens, single
+from stickbreak.processes.compiled import Array, draw_log_dirichlet, kernel, pick
+from stickbreak.processes.concentration import set_term
+
+#: Cells with equal counts below this share one term of a likelihood.
+_POOLED = 256
+
+
+@kernel
+def rising_terms(counts: Array, n_tokens: int) -> Array:
+    """Return Π a^(n) over a vector of counts that sum to ``n_tokens``, as a table of terms."""
+    terms, frequency = np.empty((_POOLED + n_tokens // _POOLED, 4)), np.zeros(_POOLED, np.int64)
+    n_terms = 0
+    for count in counts:
+        if count >= _POOLED:
+            set_term(terms, n_terms, 1.0, 1.0, 0.0, float(count))
+            n_terms += 1
+        else:
+            frequency[np.uint32(count)] += 1
+    for count in range(1, _POOLED):
+        if frequency[count]:
+            set_term(terms, n_terms, float(frequency[count]), 1.0, 0.0, float(count))
+            n_terms += 1
+    return terms[:n_terms]
+
+
+@kernel
+def draw_tables(rng: np.random.Generator, document_topic: Array, alpha: Array) -> Array:
+    """Return each topic's tables in all documents: n_dk customers at a concentration of α_k."""
+    tables = np.zeros(len(alpha), np.int64)
+    for d in range(len(document_topic)):
+        for k in range(len(alpha)):
+            if document_topic[d, k] > 0:
+                tables[k] += 1
+                for seated in range(1, document_topic[d, k]):
+                    tables[k] += rng.random() * (alpha[k] + seated) < alpha[k]
+    return tables
+
+
+@kernel
+def draw_topics(rng: np.random.Generator, tokens: Tokens, theta: Array, phi: Array) -> Array:
+    """Draw each token's topic with probability ∝ θ_dk φ_wk."""
+    topics, weights = np.empty(len(tokens.words), np.uint32), np.empty(theta.shape[1])
+    for i in range(len(topics)):
+        document, word = tokens.documents[i], tokens.words[i]
+        for k in range(len(weights)):
+            weights[k] = theta[document, k] * phi[word, k]
+        topics[i] = pick(weights, len(weights), rng.random())
+    return topics
+
+
+@kernel
+def move_means(
+    tables: Tables,
+    priors: Priors,
+    lengths: Array,
+    theta: Array,
+    step: float,
+    phi: Array,
+    steps: Array,
+) -> None:
+    """Move θ's running mean a ``step`` towards E[θ | z], and each φ_k's by its own of ``steps``."""
+    alpha, eta, eta_totals = single(priors.alpha), single(priors.eta), single(priors.eta_totals)
+    total = 0.0
+    for value in priors.alpha:
+        total += value
+    for d in range(len(theta)):
+        scale = 1 / (lengths[d] + total)
+        for k in range(0, len(alpha), LANES):
+            mean = (load(tables.document_topic, (d, k)) + load(alpha, (k,))) * scale
+            store(theta, (d, k), load(theta, (d, k)) + (mean - load(theta, (d, k))) * step)
+    for w in range(len(phi)):
+        for k in range(0, len(alpha), LANES):
+            mean = load(tables.word_topic, (w, k)) + load(eta, (priors.eta_row[w], k))
+            mean = mean / (load(tables.totals, (k,)) + load(eta_totals, (k,)))
+            store(phi, (w, k), load(phi, (w, k)) + (mean - load(phi, (w, k))) * load(steps, (k,)))
+
+
+@kernel
+def draw_rows(rng: np.random.Generator, rows: Array) -> None:
+    """Replace each float32 row by a draw from the Dirichlet that has it as parameters."""
+    parameters, log_p = np.empty(rows.shape[1]), np.empty(rows.shape[1])
+    for row in range(len(rows)):
+        for k in range(len(log_p)):
+            parameters[k] = max(rows[row, k], 1e-200)
+        draw_log_dirichlet(rng, parameters, log_p)
+        for k in range(len(log_p)):
+            rows[row, k] = math.exp(log_p[k])
