@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError
+from traitlets.config import Config
 
 from stickbreak import Check
 
@@ -30,6 +31,7 @@ def execute(notebook: nbformat.NotebookNode, folder: str) -> None:
     NotebookClient(
         notebook,
         timeout=600,
+        config=Config(KernelManager={"transport_encryption": "auto"}),
         record_timing=False,
         store_widget_state=False,
         coalesce_streams=True,

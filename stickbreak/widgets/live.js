@@ -101,7 +101,7 @@ function render({ model, el }) {
   const row = (items) => make("div", { className: "controls" }, ...items.map((i) => i.element));
   const stage = make("div", { className: "stage", role: "group" });
   const problem = make("div", { className: "problem", role: "alert" });
-  const hideStill = make("style", {}, `.${model.get("still_class")} { display: none; }`);
+  const hideStill = make("style", {}, `.${model.get("still_class")} {display: none !important}`);
   el.classList.add("stickbreak", "tex2jax_ignore", "mathjax_ignore");
   el.append(hideStill, row(sliders), row(buttons), stage, problem);
 
