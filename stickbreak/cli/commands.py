@@ -32,6 +32,9 @@ def run(options: Namespace) -> list[sb.Fit]:
     """Run the chosen command, and return the fits whose checks decide the exit code."""
     # Every command prints the verdict, so the warning would only repeat it.
     with warnings.catch_warnings(action="ignore", category=CheckWarning):
+        warnings.showwarning = lambda message, *_: say(
+            f"stickbreak: warning: {message}", aside=True
+        )
         if options.command == "demo":
             from stickbreak.cli.demo import demo
 

@@ -20,7 +20,7 @@ from stickbreak.cli.inputs import (
 from stickbreak.data.cells import show, show_all
 from stickbreak.data.columns import find_columns, is_id_name, require_numbers, set_aside
 from stickbreak.data.counts import Counts, as_counts
-from stickbreak.data.files import read_table
+from stickbreak.data.files import read_table, table_format
 from stickbreak.errors import InputError
 
 _COUNT_NAMES = ("count", "counts", "freq", "frequency", "reads", "abundance")
@@ -86,7 +86,7 @@ def _wide_counts(
         rows = name_rows(table, options.id, account, covariates).index
         account.columns = covariates
         return Counts.from_table(pd.DataFrame(0, rows, categories))
-    is_open = not (options.columns or options.include or covariates or known)
+    is_open = not (options.columns or options.include or options.id or covariates or known)
     if is_open and (listed := _one_list(rest, options.file)):
         return _long_counts(table, listed[0], None, listed[1], account)
     frame = choose_columns(table, options, "counts", account, known, covariates)
@@ -160,7 +160,8 @@ def _own_covariates(table: pd.DataFrame, names: list[Any], row: Any) -> pd.DataF
 def _covariates(options: Namespace, names: tuple[str, ...], counts: Counts) -> pd.DataFrame:
     """Return covariates from their own file, by the column that holds the ids of the counts."""
     path = Path(options.covariates)
-    table = read_table(path, encoding=options.encoding)
+    decimal = options.decimal if table_format(path) in (None, "delimited") else None
+    table = read_table(path, decimal=decimal, encoding=options.encoding)
     rows = counts.rows.to_series()
     for name in table.columns:
         ids = respell(table[name], counts.rows)

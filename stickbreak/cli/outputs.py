@@ -41,7 +41,7 @@ def require_outputs(options: Namespace, endings: dict[str, tuple[str, ...]]) -> 
 def flat(table: pd.DataFrame) -> pd.DataFrame:
     """Return a table with its row labels as leading columns, and text for column names."""
     columns = [" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in table.columns]
-    names = []
+    names: list[str] = []
     for name in table.index.names:
         name = "row" if name is None else str(name)
         while name in columns + names:

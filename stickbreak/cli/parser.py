@@ -183,12 +183,14 @@ def _columns(command: ArgumentParser) -> Any:
         "columns", "Ids, labels and totals are left out, and the columns used are printed."
     )
     _id(group)
-    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
-    group.add_argument("--columns", **names, help="use exactly these")
-    group.add_argument("--exclude", **names, help="leave these out too")
-    group.add_argument("--include", **names, help="use these although they would be left out")
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    group.add_argument("--columns", **names, metavar="COLUMN", help="use exactly these")
+    group.add_argument("--exclude", **names, metavar="COLUMN", help="leave these out too")
     group.add_argument(
-        "--missing", **names | {"metavar": "WORD"}, help="more cells that mark a gap, such as -999"
+        "--include", **names, metavar="COLUMN", help="use these although they would be left out"
+    )
+    group.add_argument(
+        "--missing", **names, metavar="WORD", help="more cells that mark a gap, such as -999"
     )
     return group
 

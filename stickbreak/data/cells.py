@@ -1,6 +1,7 @@
 """What every container does with a table: label it, read its numbers and name a bad cell."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -124,7 +125,7 @@ def as_numbers(frame: pd.DataFrame, advice: str) -> NDArray[np.float64]:
             raise InputError(f"Column {show(frame.columns[column])} holds labels. {advice}")
         cells = frame.iloc[:, column]
         for row, (cell, missing) in enumerate(zip(cells, cells.isna(), strict=True)):
-            if not missing and not isinstance(cell, Real | np.bool_):
+            if not missing and not isinstance(cell, Real | Decimal | np.bool_):
                 where = place(frame.index, frame.columns, row, column)
                 raise InputError(f"{show(cell)} at {where} is not a number. {advice}")
     if any(dtype.kind == "O" for dtype in frame.dtypes):

@@ -140,7 +140,7 @@ def _reason(cells: pd.Series, kind: Kind) -> str | None:
         return "row numbers" if len(values) > 4 and (np.diff(values) == 1).all() else None
     if cells.dtype.kind == "b":
         return "true or false" if kind == "measurements" else None
-    if types.infer_dtype(cells) == "mixed":
+    if cells.dtype == object and cells.map(types.is_list_like).any():
         return "not single values"
     if kind == "answers":
         return "not answers" if _n_values(cells) > max(20, len(cells) / 2) else None
@@ -155,7 +155,7 @@ def _totals(numbers: pd.DataFrame, kind: Kind) -> list[Any]:
     is_named = np.array([bool(TOTAL_NAME.fullmatch(str(name))) for name in numbers.columns])
     largest = (values == values.max(axis=1, keepdims=True, initial=0)).all(axis=0)
     totals = is_named & largest & (kind == "counts")
-    if values.shape[1] > 2:
+    if values.shape[1] > 2 and largest.sum() == 1:
         for column in np.flatnonzero(largest & (is_named | (len(values) > 3))):
             totals[column] |= np.allclose(2 * values[:, column], values.sum(axis=1), rtol=1e-6)
     return list(numbers.columns[totals])

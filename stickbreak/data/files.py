@@ -84,7 +84,7 @@ def read_table(
     missing
         Cells that mark a gap in any column, such as ``"-999"``.
     """
-    path, kind = Path(path), table_format(path) or "delimited"
+    path, kind = Path(path).expanduser(), table_format(path) or "delimited"
     layout: dict[str, Any] = {"decimal": decimal, "skip": skip, "header": header}
     layout["missing"] = [missing] if isinstance(missing, str) else list(map(str, missing))
     layout["text"] = [text] if isinstance(text, str) else text
@@ -94,8 +94,7 @@ def read_table(
     with _reading(path):
         require_memory(4.0 * path.stat().st_size, "It", "Use a part of it.")
         if kind == "parquet":
-            table = pd.read_parquet(path.resolve())
-            return as_frame(table if is_unlabelled(table.index) else table.reset_index())
+            return _parquet_table(path)
         if kind == "excel":
             return tabulate(_sheet_lines(path, sheet, skip or 0), separator=None, **layout)
         with _open(path, encoding) as stream:
@@ -113,7 +112,7 @@ def table_format(path: FilePath) -> str | None:
 @contextmanager
 def open_text(path: FilePath, encoding: str = "utf-8") -> Iterator[TextIO]:
     """Open a text file, which may be compressed. Any fault in reading it is an `InputError`."""
-    with _reading(Path(path)), _open(Path(path), encoding) as stream:
+    with _reading(Path(path)), _open(Path(path).expanduser(), encoding) as stream:
         yield stream
 
 
@@ -125,9 +124,9 @@ def _extension(path: Path) -> str:
 def _open(path: Path, encoding: str) -> Iterator[TextIO]:
     encoding = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
     try:
-        # Resolved, the path cannot be mistaken for an address on the web.
-        handles = get_handle(path.resolve(), "r", encoding=encoding, compression="infer")
-    except (LookupError, ValueError) as error:
+        # Made absolute, the path cannot be mistaken for an address on the web.
+        handles = get_handle(path.absolute(), "r", encoding=encoding, compression="infer")
+    except (LookupError, ValueError, ImportError) as error:
         raise InputError(f"{error}.") from error
     with handles:
         stream = cast(Any, handles.handle)
@@ -254,6 +253,17 @@ def _first_sheet(pages: dict[str, Any]) -> str:
     return first
 
 
+def _parquet_table(path: Path) -> pd.DataFrame:
+    table = as_frame(pd.read_parquet(path.absolute()))
+    objects = table.columns[table.dtypes == "object"]
+    decimals = [name for name in objects if pd.api.types.infer_dtype(table[name]) == "decimal"]
+    return _with_index_as_column(table.astype(dict.fromkeys(decimals, float)))
+
+
+def _with_index_as_column(table: pd.DataFrame) -> pd.DataFrame:
+    return as_frame(table.reset_index(drop=is_unlabelled(table.index), allow_duplicates=True))
+
+
 def _json_table(stream: TextIO, by_line: bool) -> pd.DataFrame:
     if by_line:
         lines = ((number, line) for number, line in enumerate(stream, 1) if line.strip())
@@ -264,8 +274,7 @@ def _json_table(stream: TextIO, by_line: bool) -> pd.DataFrame:
         records = _parse_json(stream.read(), 1)
     if isinstance(records, dict):
         is_one_row = not any(isinstance(value, list | dict) for value in records.values())
-        table = as_frame([records] if is_one_row else records)
-        return table if is_unlabelled(table.index) else table.reset_index()
+        return _with_index_as_column(as_frame([records] if is_one_row else records))
     if isinstance(records, list) and records and all(isinstance(x, str) for x in records):
         return pd.DataFrame({"text": records})
     if not isinstance(records, list) or not all(isinstance(x, dict) for x in records):

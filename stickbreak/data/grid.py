@@ -55,6 +55,10 @@ def tabulate(
     width = _width(head, separator)
     start = 0 if skip is not None else _count_titles(head, width)
     first, body = head[start], head[start + 1 :]
+    if skip is None and len(body) > 1:
+        stands_apart = body[1].number - 1 == body[0].number > first.number + 1
+        if stands_apart and not any(map(NUMBER.fullmatch, body[0].cells)):
+            raise InputError(f"Line {first.number} may be a title or the header. {_SKIP_ADVICE}")
     guessed = header is None
     if header is None:
         header = _is_header(first, body, width)
@@ -72,20 +76,11 @@ def tabulate(
     if not body:
         raise InputError(f"It has a header ({show_all(first.cells)}) but no rows.")
     columns = _columns(chain(body, filled), names, header, separator, missing)
-    if (
-        header
-        and guessed
-        and len(columns) == 1
-        and all(pc.index(x, name).as_py() >= 0 for name, x in columns.items())
-    ):
-        # The supposed names turned up further down, so they are labels like the rest.
-        header, columns = (
-            False,
-            {
-                f"column_{number}": pa.concat_arrays([pa.array([name], cells.type), cells])
-                for number, (name, cells) in enumerate(columns.items(), 1)
-            },
-        )
+    if header and guessed and len(columns) == 1:
+        ((name, cells),) = columns.items()
+        if pc.index(cells, name).as_py() >= 0:  # it recurs further down, so it is a label
+            header = False
+            columns = {"column_1": pa.concat_arrays([pa.array([name], cells.type), cells])}
     if not header:
         logger.info("There is no header, so the columns are called column_1, column_2, ...")
     return _typed_without_totals(columns, decimal, separator, text)
@@ -107,10 +102,7 @@ def _used(lines: list[Line]) -> list[int]:
 def _count_titles(head: list[Line], width: int) -> int:
     """Count the leading lines that are too sparse to be the header."""
     used = [i for i in _used(head[len(head) // 2 :]) if i < width]
-    if len(used) == 1 and len(head) > 2 and len(_used(head)) == 1:
-        gap_below = head[1].number > head[0].number + 1 and head[2].number == head[1].number + 1
-        if gap_below and not NUMBER.fullmatch("".join(head[1].cells)):
-            raise InputError(f"Line {head[0].number} may be a title or the header. {_SKIP_ADVICE}")
+    has_numbers = any(map(NUMBER.fullmatch, head[-1].cells))
     for start, line in enumerate(head[: len(head) // 2 + 1]):
         present = _used([line])
         names_all_but_ids = set(used[1:]) <= set(present)
@@ -119,7 +111,6 @@ def _count_titles(head: list[Line], width: int) -> int:
             return start
         if len(line.cells) >= width and NUMBER.fullmatch(line.cells[0]):
             return start  # a row of numbers with gaps
-        has_numbers = any(map(NUMBER.fullmatch, head[-1].cells))
         if len(line.cells) == width and len(present) > 1 and not has_numbers:
             return start  # with no numbers, a header that lacks a name looks like any other row
     return 0
@@ -203,7 +194,7 @@ def _fit(line: Line, width: int, separator: str | None) -> list[str]:
     raise InputError(
         f"Line {line.number} ({show((separator or ' ').join(line.cells))}) has "
         f"{len(line.cells)} cells, but the table has {width} columns. Fix or remove that line, "
-        "quote cells that contain the separator, or name the right one (--sep)."
+        "quote cells that contain the separator, or see --sep and --skip."
     )
 
 

@@ -79,12 +79,13 @@ def _decimal_mark(
     columns: Mapping[str, pa.Array], readable: dict[str, list[str]], separator: str | None
 ) -> str:
     """Choose the mark that some column needs, or refuse numbers that can be read both ways."""
-    for mark in ".,":
-        if set(readable[mark]) - set(readable[_thousands(mark)]):
-            return mark
-    # Programs that separate with semicolons write decimal commas, so there a point is in doubt.
-    doubtful = "[.,]" if separator == ";" else ","
-    for name in readable["."]:
+    needed = [mark for mark in ".," if set(readable[mark]) - set(readable[_thousands(mark)])]
+    usual = "," if separator == ";" else "."
+    if needed == [usual]:
+        return usual
+    # With no evidence a point is a decimal mark, except in a file that favours decimal commas.
+    doubtful = "[.,]" if needed or usual == "," else ","
+    for name in (name for name in readable["."] if name in readable[","]):
         cells = columns[name].filter(pc.match_substring_regex(columns[name], doubtful))
         if len(cells):
             raise InputError(
@@ -92,7 +93,7 @@ def _decimal_mark(
                 "thousands mark. Name the file's decimal mark with the decimal option "
                 "(--decimal . or --decimal ,)."
             )
-    return "."
+    return needed[0] if needed else "."
 
 
 def _convert(cells: pa.Array, decimal: str) -> pa.Array:

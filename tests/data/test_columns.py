@@ -34,13 +34,19 @@ def test_ordinary_category_names_are_counts(names):
     assert not set_aside(pd.DataFrame([[12, 30], [25, 9]], columns=names.split()), "counts")
 
 
+def test_columns_of_zeros_are_not_totals():
+    assert not set_aside(pd.DataFrame(np.zeros((6, 3))), "counts")
+
+
 def test_a_label_among_answers_is_set_aside():
     votes = np.random.default_rng(0).choice(["y", "n"], (30, 6))
     table = pd.DataFrame(votes).assign(party=["left", "right"] * 15)
     assert list(set_aside(table, "answers")) == ["party"]
 
 
-@pytest.mark.parametrize("cells", [["1.5", "about 2", "3"], ["1 mm", "2 mm", "3 mm"]])
+@pytest.mark.parametrize(
+    "cells", [["1.5", "about 2", "3"], [1.5, "about 2", 3.5], ["1 mm", "2 mm", "3 mm"]]
+)
 def test_a_spoiled_column_of_numbers_is_an_error_and_not_a_label(cells):
     with pytest.raises(InputError, match=r"'(about 2|1 mm)' at row \d, column 'size'"):
         set_aside(pd.DataFrame({"size": cells, "mass": [1.5, 2, 7]}), "measurements")

@@ -80,6 +80,8 @@ def test_every_format_gives_the_same_table(tmp_path):
         ('a,b\nx,"1,234"\n', "--decimal", {"decimal": ","}, {"a": ["x"], "b": [1.234]}),
         ("a;b\nx;1.234\n", "--decimal", {"decimal": ","}, {"a": ["x"], "b": [1234]}),
         ("a\n1,5\n2,5\n", "--sep", {"sep": ";"}, {"a": [1.5, 2.5]}),
+        ('a,b\n3.600,"1,2"\n', "--decimal", {"decimal": "."}, {"a": [3.6], "b": ["1,2"]}),
+        ("Birds, 2009x\n\na,b\nx,y\nz,w\n", "--skip", {"skip": 1}, {"a": ["x", "z"]}),
         ("0,1\n5,3\n", "--header", {"header": True}, {"0": [5], "1": [3]}),
         ("land,2020\nx,3\n", "--header", {"header": True}, {"land": ["x"], "2020": [3]}),
         ("Title\n\na\nx\ny\n", "--skip", {"skip": 2}, {"a": ["x", "y"]}),
