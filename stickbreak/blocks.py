@@ -5,6 +5,6 @@ Each is called inside ``with pm.Model():``, and supports prior and posterior pre
 
 from stickbreak.models.dirichlet_block import log_dirichlet, log_multinomial
 from stickbreak.models.sparse_block import sparse_dirichlet_multinomial
-from stickbreak.models.stick_block import stick_breaking
+from stickbreak.models.stick_block import log_stick_breaking
 
-__all__ = ["log_dirichlet", "log_multinomial", "sparse_dirichlet_multinomial", "stick_breaking"]
+__all__ = ["log_dirichlet", "log_multinomial", "sparse_dirichlet_multinomial", "log_stick_breaking"]

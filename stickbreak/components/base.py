@@ -94,6 +94,10 @@ class Component(ABC):
     def new_state(self, data: Any, n_slots: int) -> Any:
         """Return a state for the compiled operations, with every slot empty."""
 
+    def has_latent_values(self, data: Any) -> bool:
+        """Say whether ``update`` changes the rows' statistics, by drawing values for them."""
+        return False
+
     @abstractmethod
     def parameters(self, state: Any, slots: Array) -> Parameters:
         """Return a copy of the parameters in some slots."""

@@ -295,7 +295,7 @@ class Gaussian(Component):
         has_gaps = missing.any(axis=1)
         origin = np.median(np.where(missing[:101], self.mean, data.values[:101]), axis=0)
         recorded = values = np.subtract(data.values, origin, order="C")
-        if has_gaps.any() or any(self.rounding):
+        if self.has_latent_values(data):
             values = np.where(missing, self.mean - origin, recorded)
         hyper = prior.floor + prior.excess
         sd = np.sqrt(hyper[:d]).reshape(-1, p, 1)
@@ -324,6 +324,9 @@ class Gaussian(Component):
             vectors=np.zeros((3, d)),
             gaps=np.zeros(d, np.int64),
         )
+
+    def has_latent_values(self, data: Measurements) -> bool:
+        return any(self.rounding) or bool(np.isnan(data.values).any())
 
     def parameters(self, state: GaussianState, slots: Array) -> Parameters:
         _, d, p = state.root.shape

@@ -89,10 +89,11 @@ def _whiten(factor: Array, x: Array, centre: Array, out: Array) -> float:
     d, p = factor.shape
     length = 0.0
     for first in range(0, d, p):
+        cells, middle = x[first:], centre[first:]
         for a in range(p):
-            y = 0.0
+            y, weights = 0.0, factor[first + a]
             for c in range(a + 1):
-                y += factor[first + a, c] * (x[first + c] - centre[first + c])
+                y += weights[c] * (cells[c] - middle[c])
             out[first + a] = y
             length += y * y
     return length
@@ -125,14 +126,17 @@ def _pull(root: Array, whitened: Array, j: int) -> float:
 def _add_moments(stats: Array, x: Array, p: int, weight: float) -> None:
     d = len(x)
     stats[0] += weight
-    place = 1 + d
+    sums, squares = stats[1:], stats[1 + d :]
+    for j in range(d):
+        sums[j] += weight * x[j]
+    place = np.uint64(0)
     for first in range(0, d, p):
+        cells = x[first:]
         for a in range(p):
-            scaled = weight * x[first + a]
-            stats[1 + first + a] += scaled
+            scaled = weight * cells[a]
             for c in range(a + 1):
-                stats[place + c] += scaled * x[first + c]
-            place += a + 1
+                squares[place] += scaled * cells[c]
+                place += np.uint64(1)
 
 
 @implements(op.add_row, GaussianState)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from stickbreak.components.overdispersed_terms import BEND, SLOPE, Terms, collect_terms, fill_table
-from stickbreak.processes.compiled import Array, kernel
+from stickbreak.components.overdispersed_terms import BEND, SLOPE, VALUE, Terms, collect_terms, fill_table
+from stickbreak.processes.compiled import Array, kernel, log_sum_exp
 
 
 class SharePrior(NamedTuple):
@@ -49,51 +49,86 @@ def sum_by_category(terms: Terms, weights: Array, table: Array, column: int, out
 
 
 @kernel
+def _climb_shares(slopes: Array, bends: Array, alpha: float, log_shares: Array) -> None:
+    """Make the shares proportional to a + slope, and go on a little towards Newton's step.
+
+    The first maximises a lower bound. Newton's is longer by a factor of (a + slope) / (a + bend).
+    """
+    level = mass = 0.0
+    for j in range(len(slopes)):
+        weight = math.exp(log_shares[j]) * (alpha + slopes[j]) / (alpha + bends[j])
+        level += weight * (math.log(alpha + slopes[j]) - log_shares[j])
+        mass += weight
+    for j in range(len(slopes)):
+        step = math.log(alpha + slopes[j]) - log_shares[j] - level / mass
+        further = step * (slopes[j] - bends[j]) / (alpha + bends[j])
+        log_shares[j] += step + min(max(further, -0.3), 0.3)
+    log_sum = log_sum_exp(log_shares)
+    for j in range(len(slopes)):
+        log_shares[j] -= log_sum
+
+
+@kernel
 def climb(
-    terms: Terms,
-    weights: Array,
-    table: Array,
-    prior: SharePrior,
-    log_shares: Array,
-    log_total: float,
+    terms: Terms, weights: Array, table: Array, prior: SharePrior, log_shares: Array, log_total: float
 ) -> float:
     """Take one step uphill from the point that filled ``table``, and return the new log c.
 
-    The shares become proportional to a + Σ w · slope, which maximises a lower bound. The
-    concentration moves to the mode of the Gamma density with the same slope and curvature.
+    The concentration moves to the mode of the Gamma density with the same slope and curvature.
     """
-    sums = np.empty(len(log_shares))
-    curvature = prior.shape - sum_by_category(terms, weights, table, BEND, sums)
-    for bend in sums:
-        curvature += bend
-    gradient = prior.shape - prior.rate * math.exp(log_total)
-    gradient -= sum_by_category(terms, weights, table, SLOPE, sums)
-    tables = 0.0
-    for slope in sums:
-        gradient += slope
-        tables += prior.alpha + slope
-    for j in range(len(sums)):
-        log_shares[j] = math.log((prior.alpha + sums[j]) / tables)
+    slopes, bends = np.empty(len(log_shares)), np.empty(len(log_shares))
+    curvature = prior.shape - sum_by_category(terms, weights, table, BEND, bends)
+    gradient = prior.shape - sum_by_category(terms, weights, table, SLOPE, slopes)
+    gradient -= prior.rate * math.exp(log_total)
+    for j in range(len(slopes)):
+        curvature += bends[j]
+        gradient += slopes[j]
+    _climb_shares(slopes, bends, prior.alpha, log_shares)
     if curvature <= 0:
         return log_total + math.copysign(1.0, gradient)
     return log_total - math.log(min(max(1 - gradient / curvature, 1 / 3), 3.0))
 
 
 @kernel
-def find_mode(
-    terms: Terms, weights: Array, prior: SharePrior, steps: int, log_shares: Array, table: Array
-) -> float:
-    """Climb from the rows' pooled shares, fill ``table`` at the end point, and return its log c."""
+def find_mode(terms: Terms, weights: Array, prior: SharePrior, steps: int, log_shares: Array) -> float:
+    """Climb from about the rows' pooled shares until little changes, and return log c."""
+    table, before = np.empty((len(terms.count), 3)), np.empty(len(log_shares))
     for t in range(len(table)):
-        table[t, SLOPE] = math.log2(1 + terms.count[t])
-        table[t, BEND] = 0.0
-    climb(terms, weights, table, prior, log_shares, 0.0)
+        table[t, SLOPE] = math.sqrt(terms.count[t])
+    sum_by_category(terms, weights, table, SLOPE, before)
+    total = 0.0
+    for size in before:
+        total += prior.alpha + size
+    for j in range(len(before)):
+        log_shares[j] = math.log((prior.alpha + before[j]) / total)
     log_total = 3.0
-    fill_table(terms, log_shares, log_total, table)
     for _ in range(steps):
-        log_total = climb(terms, weights, table, prior, log_shares, log_total)
         fill_table(terms, log_shares, log_total, table)
+        for j in range(len(before)):
+            before[j] = log_shares[j]
+        last, log_total = log_total, climb(terms, weights, table, prior, log_shares, log_total)
+        change = abs(log_total - last)
+        for j in range(len(before)):
+            change += math.exp(before[j]) * abs(log_shares[j] - before[j])
+        if change < 0.01:
+            break
     return log_total
+
+
+@kernel
+def log_likelihood_and_bends(
+    terms: Terms, weights: Array, log_shares: Array, log_total: float, bends: Array
+) -> tuple[float, float]:
+    """Fill each category's bend. Return the log likelihood, less its coefficients, and c's bend."""
+    table = np.empty((len(terms.count), 3))
+    fill_table(terms, log_shares, log_total, table)
+    value = -sum_by_category(terms, weights, table, VALUE, bends)
+    for part in bends:
+        value += part
+    curvature = -sum_by_category(terms, weights, table, BEND, bends)
+    for part in bends:
+        curvature += part
+    return value, curvature
 
 
 class PooledMode(NamedTuple):
@@ -110,7 +145,6 @@ def pooled_mode(matrix: csr_array, alpha: float) -> PooledMode:
     terms = collect_terms(matrix)
     prior = SharePrior(alpha, 0.5, 0.5 / max(terms.count[-1], 1.0))
     log_shares, information = np.empty((2, matrix.shape[1]))
-    table = np.empty((len(terms.count), 3))
-    log_total = find_mode(terms, terms.repeats, prior, 40, log_shares, table)
-    sum_by_category(terms, terms.repeats, table, BEND, information)
+    log_total = find_mode(terms, terms.repeats, prior, 40, log_shares)
+    log_likelihood_and_bends(terms, terms.repeats, log_shares, log_total, information)
     return PooledMode(log_shares, log_total, information)

@@ -146,6 +146,11 @@ class Design:
                     f"Covariate {name!r} has one value in every row, so it can have no effect. "
                     "Take it out of the formula."
                 )
+            if column.dtype.kind in "mM" and name not in parsed.coded:
+                raise InputError(
+                    f"Covariate {name!r} holds dates or durations. Convert it to a number, such "
+                    "as days since the start, or put C() around it to give each value a level."
+                )
             if name in parsed.coded or column.dtype.kind not in "iuf":
                 levels[str(name)] = _levels(column)
         sizes = [len(levels[name]) if name in levels else 1 for name in parsed.columns]

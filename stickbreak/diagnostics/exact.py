@@ -40,6 +40,25 @@ def beta_uniforms(log_part: Array, log_rest: Array, a: float, b: float) -> Array
     return np.where(log_part < log_rest, below, 1 - above)
 
 
+def fill_underflow(log_p: Array, alpha: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return log p with the values that rounding has lost redrawn, and each category's floor.
+
+    Right draws of p reach 0 at small α, by underflow or as 1 minus the others. In a category that
+    does, a value under the floor says only that p < floor. Its exact law there is ∝ p^(α − 1),
+    so redrawing it keeps right draws right, and how often the floor is passed is still tested.
+    """
+    p = np.exp(log_p)
+    is_single = np.allclose(p.astype(np.float32), p, rtol=1e-12, atol=1e-300)
+    smallest, floor = (1.2e-38, 1e-6) if is_single else (2.3e-308, 1e-12)
+    lowest = log_p.min(axis=(0, 1))
+    reaches_zero = np.isneginf(lowest) | ((lowest <= np.log(smallest)) & (lowest > -746))
+    floors = np.where(reaches_zero, min(floor, 1e-3 / alpha.sum()), 0)
+    lost = np.nonzero(p < floors)
+    filled = log_p.copy()
+    filled[lost] = np.log(floors[lost[2]]) - rng.exponential(1 / alpha[lost[2]])
+    return filled, floors
+
+
 def _worth_testing(log_p: Array, alpha: Array) -> Array:
     """Return the categories to test, the largest first: all of them, if there are few.
 
@@ -101,14 +120,20 @@ def mean_test(series: Array, mean: float, variance: float) -> tuple[float, float
     return float((series.mean() - mean) * np.sqrt(ess / variance)), ess
 
 
-def frequency_test(happened: Array, probability: float) -> tuple[float, float]:
-    """Return the same for an event, by the signed root of the binomial deviance.
+def frequency_error(seen: float, probability: float, ess: float) -> float:
+    """Return how many standard errors a frequency lies from its probability.
 
-    Unlike the plain difference, that stays close to normal when the event is rare.
+    This is the signed root of the binomial deviance. Unlike the plain difference, it stays close
+    to normal when the event is rare.
     """
-    ess, seen = _effective(happened), happened.mean()
     deviance = special.rel_entr(seen, probability) + special.rel_entr(1 - seen, 1 - probability)
-    return float(np.sign(seen - probability) * np.sqrt(2 * ess * max(deviance, 0))), ess
+    return float(np.sign(seen - probability) * np.sqrt(2 * ess * max(deviance, 0)))
+
+
+def frequency_test(happened: Array, probability: float) -> tuple[float, float]:
+    """Return the `frequency_error` of a (chain, draw) series of events, and its ESS."""
+    ess = _effective(happened)
+    return frequency_error(happened.mean(), probability, ess), ess
 
 
 def error_limit(ess: Array, comparisons: int) -> Array:

@@ -32,15 +32,16 @@ def geometry_of(model: HierarchicalDirichletMultinomial, layout: Layout) -> Geom
     mode = pooled_mode(layout.counts.matrix, model.alpha)
     mean_squares = np.mean(layout.design[layout.groups] ** 2, axis=0)
     shapes = mode.information + model.alpha
-    precision = np.vstack([shapes, np.outer(mean_squares, mode.information) + model.effect_sd**-2])
-    centre = np.zeros_like(precision)
-    centre[0] = mode.log_shares
+    precision = np.outer(mean_squares, mode.information) + model.effect_sd**-2
+    log_rates = np.log(shapes) - mode.log_shares
     return Geometry(
         design=np.column_stack([np.ones(len(layout.design)), layout.design]).copy(order="C"),
-        centre=centre,
-        scale=np.maximum(precision, 1.0) ** -0.5,
-        pin=precision / np.sqrt(precision.sum(axis=1, keepdims=True)),
+        centre=np.log(np.maximum(shapes, 1)) - log_rates,
+        scale=np.maximum(np.vstack([shapes, precision]), 1) ** -0.5,
         stretched=shapes < 1,
+        log_rates=log_rates,
+        total_shape=float(shapes.sum()),
+        pin=precision / np.sqrt(precision.sum(axis=1, keepdims=True)),
         start_log_total=mode.log_total,
         alpha=model.alpha,
         log_total_mean=model.log_concentration_mean,

@@ -24,6 +24,8 @@ from stickbreak.processes.priors import Gamma
 COLLAPSED_ROWS = 2000
 #: A small table gets several rounds for each draw, up to about this many rows in all.
 ROWS_PER_DRAW = 700
+#: Statistics are counted afresh this often, so that rounding error never builds up.
+RECOUNT_EVERY = 16
 #: A chain starts on this many rows, and takes in the others in stages.
 FIRST_STAGE_ROWS = 500
 
@@ -44,8 +46,6 @@ def plan_for(n_rows: int) -> Plan:
         attempts=min(n_rows - 1, 2 + n_rows // 100, 10),
         budget=max(500, n_rows // 20),
         visits=min(n_rows, COLLAPSED_ROWS),
-        update=True,
-        conditional=True,
     )
 
 
@@ -65,6 +65,7 @@ class MixtureSampler(Sampler[MixtureState]):
         self.model, self.data, self.component = model, data, model.component
         self.rows = np.arange(len(data))
         self.plan = plan_for(len(data))
+        self.usual_plan = self.plan._replace(recount=self.component.has_latent_values(data))
         self.label_type = label_type(len(data))
         lengths = {dim: len(labels) for dim, labels in self.component.coords(data).items()}
         width = sum(np.prod([lengths[d] for d in dims]) for dims in self.component.dims.values())
@@ -136,7 +137,8 @@ class MixtureSampler(Sampler[MixtureState]):
             size = min(4 * size, n)
 
     def sweep(self, state: MixtureState, rng: np.random.Generator, index: int) -> MixtureState:
-        return self.advance(state, rng, self.rows, self.plan)
+        plan = self.plan if index % RECOUNT_EVERY == 0 else self.usual_plan
+        return self.advance(state, rng, self.rows, plan)
 
     def _small(self, state: MixtureState) -> Block:
         seating = state.seating
@@ -165,7 +167,7 @@ def _run(model: Mixture, data: Any, settings: Settings) -> Draws:
 
 def _defaults(model: Mixture, data: Any) -> dict[str, Any]:
     large = len(data) > 20_000
-    return {"draws": 400 if large else 1000, "tune": 50 if large else 250, "thin": 1, "chains": 4}
+    return {"draws": 300 if large else 1000, "tune": 50 if large else 250, "thin": 1, "chains": 4}
 
 
 GIBBS = Runner(_run, _defaults)

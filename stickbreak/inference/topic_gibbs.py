@@ -1,6 +1,5 @@
 """Collapsed Gibbs sampling for LDA, and what the HDP's sampler shares with it."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +17,7 @@ from stickbreak.inference.mcmc import Block, Sampler, sample
 from stickbreak.inference.runner import Draws, Settings
 from stickbreak.inference.stacking import stack
 from stickbreak.inference.topic_approximation import Approximation, Problem
-from stickbreak.inference.topic_priors import WordPrior, draw_parameters, pseudo_counts
+from stickbreak.inference.topic_priors import WordPrior, draw_rows, pseudo_counts
 from stickbreak.inference.topic_variational import START, optimise
 from stickbreak.limits import require_memory
 from stickbreak.processes.compiled import Array, draw_log_dirichlet
@@ -207,8 +206,9 @@ class TopicSampler(Sampler[TopicState]):
 
     def snapshot(self, state: TopicState) -> Block:
         tables, n_topics = state.tables, self.n_slots(state.priors.alpha)
-        counts = pseudo_counts(tables.document_topic, tables.word_topic, state.priors, n_topics)
-        return draw_parameters(np.random.default_rng(state.seed), *counts)
+        theta, phi = pseudo_counts(tables.document_topic, tables.word_topic, state.priors, n_topics)
+        rng = np.random.default_rng(state.seed)
+        return {"theta": draw_rows(rng, theta), "phi": draw_rows(rng, phi)}
 
     def run(self, settings: Settings) -> Draws:
         """Sample, and add each chain's means, and the traces at the kept draws."""
@@ -287,8 +287,11 @@ class LDASampler(TopicSampler):
 
 
 def gibbs_defaults(model: Any, corpus: Corpus) -> dict[str, int]:
-    """Return 1,500 sweeps for a small corpus, falling to 400 for a large one."""
-    sweeps = int(np.clip(1.2e8 / max(corpus.lengths.sum(), 1), 400, 1500))
-    thin = updates_every(corpus)
-    draws = 50 * math.ceil(sweeps * 2 / 3 / thin / 50)
-    return {"draws": draws, "tune": 50 * round(sweeps / 3 / 50), "thin": thin, "chains": 4}
+    """Return 1,500 sweeps for a small corpus, falling to 400 for a large one.
+
+    A draw of θ and φ costs several sweeps, so only a small corpus makes one at every sweep.
+    """
+    steps = ((5_000, 500, 1000, 1), (50_000, 500, 250, 4), (300_000, 250, 200, 3))
+    tokens = corpus.lengths.sum()
+    tune, draws, thin = next((run for most, *run in steps if tokens <= most), (200, 100, 2))
+    return {"draws": draws, "tune": tune, "thin": thin, "chains": 4}

@@ -8,9 +8,9 @@ import pandas as pd
 
 from stickbreak.inference.kernels.lanes import widened
 from stickbreak.inference.kernels.topic_dense import Priors
-from stickbreak.inference.kernels.topic_updates import draw_rows
 from stickbreak.models.topic import TopicModel
 from stickbreak.processes.compiled import Array
+from stickbreak.processes.dirichlet import draw_dirichlet
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,13 @@ def pseudo_counts(
     return theta, np.ascontiguousarray(phi.T)
 
 
-def draw_parameters(rng: np.random.Generator, theta: Array, phi: Array) -> dict[str, Array]:
-    """Replace the Dirichlet parameters of θ and φ by one draw of each."""
-    draw_rows(rng, theta)
-    draw_rows(rng, phi)
-    return {"theta": theta, "phi": phi}
+def draw_rows(rng: np.random.Generator, shapes: Array) -> Array:
+    """Draw a float32 Dirichlet for each row of ``shapes``, as normalised Gamma draws.
+
+    Log space costs twice as much, so only rows that could underflow altogether go there.
+    """
+    drawn = rng.standard_gamma(shapes, dtype=np.float32)
+    faint = shapes.sum(axis=1) < 1
+    if faint.any():
+        drawn[faint] = draw_dirichlet(np.maximum(shapes[faint], 1e-200, dtype=float), random_seed=rng)
+    return np.divide(drawn, drawn.sum(axis=1, keepdims=True), out=drawn)

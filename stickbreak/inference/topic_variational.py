@@ -21,7 +21,7 @@ from stickbreak.inference.topic_approximation import (
     log_predictive,
 )
 from stickbreak.inference.topic_fold_in import as_cells
-from stickbreak.inference.topic_priors import draw_parameters
+from stickbreak.inference.topic_priors import draw_rows
 from stickbreak.inference.topic_stochastic import optimise_in_parts
 from stickbreak.limits import require_memory
 from stickbreak.models.lda import LDA
@@ -112,8 +112,7 @@ def _restart(
     """Return one restart's draws, its means, and whether it converged."""
     fit = optimise(problem, effort, rng, tick)
     theta, phi = fit.pseudo_counts()
-    values = {name: x[None].repeat(n_draws, axis=0) for name, x in (("theta", theta), ("phi", phi))}
-    draw_parameters(rng, *(x.reshape(-1, x.shape[-1]) for x in values.values()))
+    values = stack([{"theta": draw_rows(rng, theta), "phi": draw_rows(rng, phi)} for _ in range(n_draws)])
     for name in ("alpha", "eta"):
         if isinstance(getattr(problem.model, name), Gamma):
             values[name] = np.repeat([getattr(fit, name)], n_draws, axis=0)

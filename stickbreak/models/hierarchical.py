@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -22,7 +22,7 @@ from stickbreak.data.covariates import (
     parse_formula,
 )
 from stickbreak.errors import InputError
-from stickbreak.limits import DRAW_BUDGET, positive_number, whole_number
+from stickbreak.limits import DRAW_BUDGET, positive_number, require_memory, whole_number
 from stickbreak.models.base import Model, RandomSeed, Simulation
 from stickbreak.processes.compiled import Array
 from stickbreak.processes.dirichlet import draw_dirichlet
@@ -196,14 +196,23 @@ class HierarchicalDirichletMultinomial(Model):
         """
         rng = np.random.default_rng(random_seed)
         n_rows, n_categories = size if isinstance(size, tuple) else (size, 3)
-        blank = np.zeros((whole_number("rows", n_rows), whole_number("categories", n_categories)))
+        shape = whole_number("rows", n_rows), whole_number("categories", n_categories)
+        require_memory(40.0 * math.prod(shape), "The simulation", "Lower size.")
+        blank = np.zeros(shape)
+        blank[:, 0] = whole_number("total", total, minimum=0)
         rows = pd.RangeIndex(n_rows)
         if self.formula is not None:
             if covariates is None:
                 covariates = _draw_covariates(self.formula, n_rows, rng)
             rows = as_covariates(covariates, self.formula).index
-        table = self.prepare(Counts.from_matrix(blank, rows=rows), covariates)
+        like = self.prepare(Counts.from_matrix(blank, rows=rows), covariates)
+        return self.simulate_like(like, random_seed=rng)
 
+    def simulate_like(self, data: Any, *, random_seed: RandomSeed = None) -> Simulation:
+        """Simulate a table with the labels, row totals and covariates of ``data``."""
+        rng, table = np.random.default_rng(random_seed), self.prepare(data)
+        like = counts_of(table)
+        n_categories = len(like.categories)
         log_shares = draw_dirichlet(np.full(n_categories, self.alpha), log=True, random_seed=rng)
         concentration = math.exp(rng.normal(self.log_concentration_mean, self.log_concentration_sd))
         truth = {"proportions": np.exp(log_shares), "concentration": concentration}
@@ -211,10 +220,11 @@ class HierarchicalDirichletMultinomial(Model):
             standard = rng.normal(0, self.effect_sd, (len(table.design.names), n_categories))
             truth["coefficients"] = table.design.basis @ (standard - standard.mean(1)[:, None])
             log_shares = log_shares + table.design.centred(table.covariates) @ truth["coefficients"]
-        totals = np.full(n_rows, whole_number("total", total, minimum=0))
-        drawn = draw_rows(rng, concentration * softmax(log_shares, axis=-1), totals)
-        frame = pd.DataFrame(drawn, rows)
-        return Simulation(frame if self.formula is None else self.prepare(frame, covariates), truth)
+        drawn = draw_rows(rng, concentration * softmax(log_shares, axis=-1), like.matrix.sum(axis=1))
+        if isinstance(table, CovariateCounts):
+            counts = Counts.from_matrix(drawn, rows=like.rows, categories=like.categories)
+            return Simulation(replace(table, counts=counts), truth)
+        return Simulation(pd.DataFrame(drawn, like.rows, like.categories), truth)
 
 
 def _draw_covariates(formula: str, n_rows: int, rng: np.random.Generator) -> pd.DataFrame:

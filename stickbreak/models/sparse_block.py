@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stickbreak.components.overdispersed_graph import row_log_pmf_graph
+from stickbreak.components.overdispersed_graph import dense_log_pmf, sparse_log_pmf
 from stickbreak.components.overdispersed_terms import draw_rows
 from stickbreak.data.counts import as_counts
 from stickbreak.errors import InputError
@@ -64,20 +64,20 @@ def sparse_dirichlet_multinomial(
     row_groups = _row_groups(groups, shape[0], n_rows)
 
     if not predictive:
-        cells = matrix.tocoo()
-        by_row = row_log_pmf_graph(log_alpha, row_groups, cells.row, cells.col, cells.data)
+        by_row = sparse_log_pmf(log_alpha, matrix, row_groups)
         return pm.Potential(name, by_row, dims=dims and dims[0])
 
     def logp(value: Any, log_alpha: Any, totals: Any) -> Any:
-        rows, categories = pt.nonzero(value)
-        by_row = row_log_pmf_graph(log_alpha, row_groups, rows, categories, value[rows, categories])
+        if isinstance(value, pt.TensorConstant) and np.array_equal(value.data, table):
+            return sparse_log_pmf(log_alpha, matrix, row_groups)
         possible = pt.eq(value.sum(axis=-1), totals) & pt.all(value >= 0, axis=-1)
-        return pt.switch(possible, by_row, -np.inf)
+        return pt.switch(possible, dense_log_pmf(log_alpha[row_groups], value), -np.inf)
 
     def random(log_alpha: Array, totals: Array, rng: np.random.Generator, size: Any) -> Array:
         return draw_rows(rng, np.exp(log_alpha)[..., row_groups, :], totals)
 
     require_memory(24.0 * n_rows * n_categories, "The dense table", "Pass predictive=False.")
+    table = matrix.toarray()
     return pm.CustomDist(
         name,
         log_alpha,
@@ -86,7 +86,7 @@ def sparse_dirichlet_multinomial(
         random=random,
         signature="(g,k),(r)->(r,k)",
         dtype="int64",
-        observed=matrix.toarray(),
+        observed=table,
         dims=dims,
     )
 

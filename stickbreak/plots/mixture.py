@@ -16,6 +16,8 @@ from stickbreak.plots.style import GREY, INK, PALETTE, colour, figure, label
 from stickbreak.processes.compiled import Array
 
 _ELLIPSE_MASS = 0.89
+#: The ellipse of a smaller cluster would show little but the prior.
+_ELLIPSE_ROWS = 5
 
 
 def _colours(labels: Array) -> Array:
@@ -36,10 +38,10 @@ def density(band: pd.DataFrame, values: pd.Series, labels: Array, ci_prob: float
     seen = values.notna().to_numpy()
     points = values.to_numpy()[seen]
     bins = _bins(points)
-    axes.hist(points, bins, density=True, color=GREY, alpha=0.35, label="data")
+    axes.hist(points, bins, density=True, histtype="step", color=GREY, label="data")
     interval = f"{ci_prob:.0%} credible band"
     axes.fill_between(
-        band.index, band["lower"], band["upper"], color=INK, alpha=0.15, lw=0, label=interval
+        band.index, band["lower"], band["upper"], color=INK, alpha=0.13, lw=0, label=interval
     )
     axes.plot(band.index, band["mean"], color=INK, label="predictive density")
     rug = axes.get_xaxis_transform()
@@ -82,8 +84,9 @@ def clusters(
         axes.scatter(x, y, s=area, c=faces, edgecolors=edges, linewidths=0.7, alpha=0.8)
         axes.set(xlabel=label(x.name), ylabel=label(y.name))
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-        for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-            _draw_ellipse(axes, mean[list(pair)], covariance[np.ix_(pair, pair)], radius, colour(k))
+        for k in np.flatnonzero(np.bincount(labels)[: len(means)] >= _ELLIPSE_ROWS):
+            covariance = covariances[k][np.ix_(pair, pair)]
+            _draw_ellipse(axes, means[k, list(pair)], covariance, radius, colour(k))
     key = _legend(labels)
     if (uncertainty > 0.2).any():
         key.append(
@@ -117,7 +120,8 @@ def profiles(table: pd.DataFrame, weights: Array, quantity: str) -> Figure:
         norm=CenteredNorm() if is_signed else PowerNorm(0.5, vmin=0),
     )
     axes.set_yticks(range(len(order)), [label(feature) for feature in table.columns[order]])
-    axes.set_xticks(range(len(table)), [f"{k}\n{weight:.0%}" for k, weight in enumerate(weights)])
+    shares = [f"{weight:.0%}" if weight >= 0.01 else "<1%" for weight in weights]
+    axes.set_xticks(range(len(table)), [f"{k}\n{share}" for k, share in enumerate(shares)])
     for k in range(len(table)):
         axes.axvspan(k - 0.5, k + 0.5, 1.005, 1.025, color=colour(k), lw=0, clip_on=False)
     axes.set(xlabel="cluster, and its weight")

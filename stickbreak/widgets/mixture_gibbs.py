@@ -17,11 +17,11 @@ from stickbreak.widgets.picture import Picture, action
 
 MAX_POINTS = 12
 _SIDE = 320
-
-
-def _three_groups() -> Floats:
-    centres = np.repeat([[-1.2, -0.8], [1.2, -0.5], [0, 1.2]], 4, axis=0)
-    return centres + np.random.default_rng(6).normal(0, 0.3, centres.shape)
+_THREE_GROUPS = (
+    *((-1.52, -0.61), (-1.04, -1.13), (-0.93, -0.47), (-0.38, -0.74)),
+    *((1.41, -0.32), (0.97, -0.85), (1.58, -0.96), (0.66, -0.23)),
+    *((-0.27, 1.39), (0.34, 1.18), (-0.12, 0.83), (0.21, 0.42)),
+)
 
 
 class MixtureGibbs(Picture):
@@ -63,7 +63,7 @@ class MixtureGibbs(Picture):
             Button("Shuffle", "shuffle"),
         )
         super().__init__(random_seed, alpha=alpha)
-        points = _three_groups() if points is None else as_floats("points", points)
+        points = as_floats("points", _THREE_GROUPS if points is None else points)
         if points.shape[1:] != (2,):
             raise InputError(f"points must have two columns, not shape {points.shape}.")
         whole_number_up_to("The number of points", len(points), 2, MAX_POINTS)

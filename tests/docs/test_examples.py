@@ -1,11 +1,14 @@
 """Every Python block of the README and the docs runs, top to bottom within its page."""
 
+import re
 import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 from markdown_it import MarkdownIt
+
+import stickbreak
 
 ROOT = Path(__file__).parents[2]
 
@@ -38,3 +41,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         runpy.run_path(str(script), run_name="__main__")
     finally:
         plt.close("all")
+
+
+def test_the_api_page_lists_every_public_name():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert set(stickbreak.__all__) <= set(re.findall(r":: stickbreak\.(\w+)", page))

@@ -2,7 +2,7 @@
 
 The parameters are log c and a matrix θ of (1 + terms) × categories. A group of rows with design
 row z, whose first entry is 1, has log α = log c + log softmax(z θ). Adding a constant to a row of
-θ changes nothing, so that spare direction gets a Gaussian density of its own. It is made as narrow
+θ changes nothing, so that spare direction gets a density of its own. It is made as narrow
 as independent entries would make it, and a diagonal mass matrix then fits the whole posterior.
 """
 
@@ -16,17 +16,20 @@ from stickbreak.processes.compiled import Array, compiled, kernel, log_sum_exp
 
 
 class Geometry(NamedTuple):
-    """The priors, and how a position x maps to θ = centre + scale · x.
+    """The priors, and how a position x maps to θ = scale · x, plus ``centre`` in the first row.
 
-    Where ``stretched``, the first row takes sinh(x), which shortens the long tail of a category
-    that was never seen. The spare direction of row p is Σ_j pin[p, j] (θ − centre)[p, j] ~ N(0, 1).
+    Where ``stretched``, the first row takes x − exp(−x), which draws in the long left tail of a
+    category that was never seen. The spare direction of the first row has the density of
+    Σ_j exp(θ_j + log_rates_j) ~ Gamma(total_shape), and that of row p of Σ_j pin_pj θ_pj ~ N(0, 1).
     """
 
     design: Array
     centre: Array
     scale: Array
-    pin: Array
     stretched: Array
+    log_rates: Array
+    total_shape: float
+    pin: Array
     start_log_total: float
     alpha: float
     log_total_mean: float
@@ -40,34 +43,39 @@ def unpack(position: Array, geometry: Geometry, theta: Array) -> float:
     n_categories = theta.shape[1]
     for p in range(len(theta)):
         for j in range(n_categories):
-            x = position[1 + p * n_categories + j]
-            if p == 0 and geometry.stretched[j]:
-                x = math.sinh(x)
-            theta[p, j] = geometry.centre[p, j] + geometry.scale[p, j] * x
+            theta[p, j] = geometry.scale[p, j] * position[1 + p * n_categories + j]
+    for j in range(n_categories):
+        theta[0, j] += geometry.centre[j]
+        if geometry.stretched[j]:
+            theta[0, j] -= math.exp(-position[1 + j])
     return geometry.start_log_total + position[0]
 
 
 @kernel
-def _log_prior(theta: Array, geometry: Geometry, gradient: Array) -> float:
-    """Return the log prior of θ up to a constant, and write its gradient."""
-    n_categories = theta.shape[1]
-    log_sum = log_sum_exp(theta[0])
-    value = 0.0
-    for j in range(n_categories):
-        value += geometry.alpha * (theta[0, j] - log_sum)
-        gradient[0, j] = geometry.alpha * (1 - n_categories * math.exp(theta[0, j] - log_sum))
-    for p in range(len(theta)):
-        mean = spare = 0.0
-        for j in range(n_categories):
-            mean += theta[p, j] / n_categories
-            spare += geometry.pin[p, j] * (theta[p, j] - geometry.centre[p, j])
-        value -= 0.5 * spare * spare
-        for j in range(n_categories):
-            if p > 0:
-                gradient[p, j] = (mean - theta[p, j]) / geometry.effect_sd**2
-                value += 0.5 * gradient[p, j] * (theta[p, j] - mean)
-            gradient[p, j] -= spare * geometry.pin[p, j]
-    return value
+def _log_share_prior(theta: Array, geometry: Geometry, gradient: Array) -> float:
+    """Return the log prior of the first row of θ up to a constant, and write its gradient."""
+    log_sum, total, value = log_sum_exp(theta), 0.0, 0.0
+    for j in range(len(theta)):
+        gradient[j] = math.exp(theta[j] + geometry.log_rates[j])
+        total += gradient[j]
+    for j in range(len(theta)):
+        value += geometry.alpha * (theta[j] - log_sum)
+        gradient[j] *= geometry.total_shape / total - 1
+        gradient[j] += geometry.alpha * (1 - len(theta) * math.exp(theta[j] - log_sum))
+    return value + geometry.total_shape * math.log(total) - total
+
+
+@kernel
+def _log_effect_prior(theta: Array, sd: float, pin: Array, gradient: Array) -> float:
+    """Do the same for a later row, whose differences from their mean are Gaussian."""
+    mean = spare = value = 0.0
+    for j in range(len(theta)):
+        mean += theta[j] / len(theta)
+        spare += pin[j] * theta[j]
+    for j in range(len(theta)):
+        value -= 0.5 * ((theta[j] - mean) / sd) ** 2
+        gradient[j] = (mean - theta[j]) / sd**2 - spare * pin[j]
+    return value - 0.5 * spare * spare
 
 
 @compiled(inline="always")
@@ -126,7 +134,9 @@ def log_density(
     """Return the log posterior density of a position, up to a constant, and its gradient."""
     theta, by_theta = np.empty(geometry.scale.shape), np.empty(geometry.scale.shape)
     log_total = unpack(position, geometry, theta)
-    value = _log_prior(theta, geometry, by_theta)
+    value = _log_share_prior(theta[0], geometry, by_theta[0])
+    for p in range(1, len(theta)):
+        value += _log_effect_prior(theta[p], geometry.effect_sd, geometry.pin[p - 1], by_theta[p])
     likelihood, slope = _log_likelihood(theta, log_total, geometry.design, terms, table, by_theta)
     distance = (log_total - geometry.log_total_mean) / geometry.log_total_sd
     value += likelihood - 0.5 * distance * distance
@@ -136,9 +146,10 @@ def log_density(
     n_categories = theta.shape[1]
     for p in range(len(theta)):
         for j in range(n_categories):
-            i = 1 + p * n_categories + j
-            gradient[i] = by_theta[p, j] * geometry.scale[p, j]
-            if p == 0 and geometry.stretched[j]:
-                value += math.log(math.cosh(position[i]))
-                gradient[i] = gradient[i] * math.cosh(position[i]) + math.tanh(position[i])
+            gradient[1 + p * n_categories + j] = by_theta[p, j] * geometry.scale[p, j]
+    for j in range(n_categories):
+        if geometry.stretched[j]:
+            stretch = 1 + math.exp(-position[1 + j])
+            value += math.log(stretch)
+            gradient[1 + j] = gradient[1 + j] * stretch + 1 / stretch - 1
     return value, gradient

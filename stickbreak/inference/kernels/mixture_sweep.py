@@ -33,20 +33,23 @@ class Plan(NamedTuple):
     #: Rows that are reseated with the parameters integrated out.
     visits: int
     #: Whether a round begins with the component's own update, which needs its parameters.
-    update: bool
+    update: bool = True
+    #: Whether it then counts the statistics afresh, as it must if latent values moved.
+    recount: bool = True
     #: Whether the last round is followed by reseating every row given the parameters.
-    conditional: bool
+    conditional: bool = True
 
 
 @inner
-def _tally(state: Any, seating: Seating, rows: Array) -> None:
-    """Count every cluster's statistics afresh, so that rounding error never builds up."""
+def _tally(state: Any, seating: Seating, rows: Array, recount: bool) -> None:
+    """Bring every cluster up to date with the prior and, if ``recount``, with its rows."""
     slots = seating.slots[: seating.count[0] + 1]
-    for slot in slots:
-        op.clear(state, slot)
-    for row in rows:
-        if seating.assignments[row] >= 0:
-            op.add_row(state, seating.assignments[row], row, 1.0)
+    if recount:
+        for slot in slots:
+            op.clear(state, slot)
+        for row in rows:
+            if seating.assignments[row] >= 0:
+                op.add_row(state, seating.assignments[row], row, 1.0)
     for slot in slots:
         op.refresh(state, slot)
 
@@ -147,7 +150,7 @@ def sweep_conjugate(
     for _ in range(plan.rounds):
         if plan.update:
             op.update(state, rng, seating.assignments, seating.slots[: seating.count[0]])
-        _tally(state, seating, rows)
+        _tally(state, seating, rows, plan.recount)
         for _ in range(plan.attempts):
             split_or_merge(state, seating, rng, rows, plan.budget, members, sides, logs)
         for visit in range(plan.visits):

@@ -1,12 +1,10 @@
-"""What a topic sampler does between sweeps: priors, running means, and draws of θ and φ."""
-
-import math
+"""What a topic sampler does between sweeps: count for the priors' updates, and keep means."""
 
 import numpy as np
 
 from stickbreak.inference.kernels.lanes import LANES, load, store
 from stickbreak.inference.kernels.topic_dense import Priors, Tables, Tokens, single
-from stickbreak.processes.compiled import Array, draw_log_dirichlet, kernel, pick
+from stickbreak.processes.compiled import Array, kernel, pick
 from stickbreak.processes.concentration import set_term
 
 #: Cells with equal counts below this share one term of a likelihood.
@@ -83,13 +81,3 @@ def move_means(
             store(phi, (w, k), load(phi, (w, k)) + (mean - load(phi, (w, k))) * load(steps, (k,)))
 
 
-@kernel
-def draw_rows(rng: np.random.Generator, rows: Array) -> None:
-    """Replace each float32 row by a draw from the Dirichlet that has it as parameters."""
-    parameters, log_p = np.empty(rows.shape[1]), np.empty(rows.shape[1])
-    for row in range(len(rows)):
-        for k in range(len(log_p)):
-            parameters[k] = max(rows[row, k], 1e-200)
-        draw_log_dirichlet(rng, parameters, log_p)
-        for k in range(len(log_p)):
-            rows[row, k] = math.exp(log_p[k])

@@ -1,0 +1,71 @@
+import pytest
+from playwright.sync_api import expect
+
+import stickbreak as sb
+
+ODD = "</script><script>document.title='changed'</script> costs $5 <b>or $6</b>"
+
+
+@pytest.fixture(scope="module")
+def topics(tmp_path_factory):
+    paragraphs = sb.datasets.state_of_the_union(since=2010)
+    paragraphs["text"] = ODD + " " + paragraphs["text"]
+    fit = sb.fit(sb.LDA(6), paragraphs, random_seed=1)
+    path = tmp_path_factory.mktemp("report") / "topics.html"
+    fit.report(path)
+    return fit, path.as_uri()
+
+
+def test_a_topic_leads_to_its_words_and_documents(topics, page, screenshot):
+    fit, address = topics
+    page.goto(address)
+    shown = page.locator("article:visible")
+    expect(shown.locator("h3")).to_have_text("Topic 0")
+    page.locator("nav a").nth(3).click()
+    expect(shown.locator("h3")).to_have_text("Topic 3")
+    expect(shown.locator(".words .word")).to_have_text(list(fit.top_words(15).loc[3]))
+    typical = fit.typical_documents(5).loc[3]
+    expect(shown.locator("blockquote p")).to_have_text(list(typical["excerpt"]))
+    screenshot(page, "report-topics", full_page=True)
+    page.reload()
+    expect(shown.locator("h3")).to_have_text("Topic 3")
+
+
+def test_documents_stay_text(topics, page):
+    faults = []
+    page.on("pageerror", faults.append)
+    page.goto(topics[1])
+    expect(page.locator("article:visible blockquote p").first).to_contain_text(ODD)
+    assert (page.title().startswith("LDA"), faults) == (True, [])
+
+
+def test_search_finds_the_topics_that_have_a_word(topics, page):
+    fit, address = topics
+    word = fit.top_words(1, relevance=0.3).iloc[5, 0]
+    page.goto(address)
+    page.fill("#search", word.upper())
+    expect(page.locator("nav a").nth(5)).to_be_visible()
+    expect(page.locator("article:visible .match").first).to_contain_text(word)
+    page.fill("#search", "zzzz")
+    expect(page.locator("nav a:visible")).to_have_count(0)
+    expect(page.locator("#no-match")).to_be_visible()
+
+
+def test_print_shows_every_topic_and_a_phone_needs_no_sideways_scrolling(topics, page, screenshot):
+    page.set_viewport_size({"width": 380, "height": 800})
+    page.goto(topics[1] + "#topic-1")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    screenshot(page, "report-phone")
+    page.emulate_media(media="print")
+    expect(page.locator("article:visible")).to_have_count(6)
+
+
+def test_a_mixture_s_pictures_all_load(page, screenshot, tmp_path):
+    fit = sb.fit(sb.DPMixture(), sb.datasets.faithful(), random_seed=1)
+    fit.report(tmp_path / "geyser.html")
+    page.goto((tmp_path / "geyser.html").as_uri())
+    expect(page.locator("#verdict .status")).to_have_text("OK")
+    widths = page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth)")
+    assert len(widths) == len(fit.figures())
+    assert min(widths) > 0
+    screenshot(page, "report-mixture", full_page=True)
