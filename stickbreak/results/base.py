@@ -106,6 +106,10 @@ class Fit(ABC):
         """False if the run was stopped before its end."""
         return self.draws.complete
 
+    def resumable(self) -> Draws:
+        """Return the draws as the sampler made them, from which its chains can go on."""
+        return self.draws
+
     def _check_run(self) -> Check:
         check = Check()
         if "diverging" in self.draws.stats:

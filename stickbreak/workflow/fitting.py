@@ -53,7 +53,7 @@ def _finish(run: Checkpoint, checkpoint: FilePath | None, until_ok: float | None
         can_go_on = until_ok is not None and result.complete and time.monotonic() < deadline
         if not can_go_on or result.verdict.ok:
             return result
-        run = replace(run, draws=result.draws)
+        run = replace(run, draws=result.resumable())
         settings = replace(settings, draws=2 * settings.draws)
 
 
@@ -207,7 +207,8 @@ def resume(
         draws=earlier.settings.draws + added,
         **resources(cores, progressbar, executor),
     )
-    run = Checkpoint(earlier.model, earlier.data, settings, earlier.draws)
+    so_far = earlier.resumable() if isinstance(earlier, Fit) else earlier.draws
+    run = Checkpoint(earlier.model, earlier.data, settings, so_far)
     if checkpoint is not None:
         run = take_up(checkpoint, run, seeded=True)
     elif isinstance(earlier, Checkpoint) and not isinstance(source, Fit):

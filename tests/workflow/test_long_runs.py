@@ -1,0 +1,119 @@
+"""Continuing, checkpoints and Ctrl-C, through the public functions and the real samplers."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+from support.cases import COUNTS, GIBBS, POINTS
+
+import stickbreak as sb
+from stickbreak.inference import mcmc
+from stickbreak.inference.progress import Progress
+from stickbreak.results.storage import read
+
+# Runs this short fail their checks, which is beside the point here.
+pytestmark = pytest.mark.filterwarnings("ignore::stickbreak.errors.CheckWarning")
+SHORT = {"tune": 20, "chains": 2, "random_seed": 3}
+
+
+def assert_same_draws(first, second):
+    assert first.idata["posterior"].to_dataset().equals(second.idata["posterior"].to_dataset())
+    pd.testing.assert_frame_equal(first.summary(), second.summary())
+
+
+@pytest.mark.parametrize("case", GIBBS)
+def test_a_saved_fit_continues_as_one_longer_run_on_any_number_of_cores(case, tmp_path):
+    model, data = GIBBS[case]
+    short = sb.fit(model, data, draws=15, cores=1, **SHORT)
+    short.save(tmp_path / "fit.nc")
+    longer = sb.fit(model, data, draws=40, cores=2, **SHORT)
+    assert_same_draws(sb.resume(short, draws=25), longer)
+    assert_same_draws(sb.resume(tmp_path / "fit.nc", draws=25), longer)
+    loaded = sb.load(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(loaded.predict(data), short.predict(data), check_exact=True)
+
+
+def test_a_killed_process_goes_on_from_its_checkpoint(tmp_path):
+    checkpoint = tmp_path / "run.nc"
+    script = f"""
+import stickbreak as sb
+from stickbreak.inference import mcmc
+mcmc.CHECKPOINT_SECONDS = 0
+sb.fit(sb.DPMixture(), sb.datasets.galaxies(), tune=20, draws=3000, chains=2, random_seed=3,
+       checkpoint={str(checkpoint)!r})
+"""
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        while not checkpoint.exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert not read(checkpoint).draws.complete
+    whole = sb.fit(sb.DPMixture(), sb.datasets.galaxies(), draws=3000, **SHORT)
+    assert_same_draws(sb.resume(checkpoint), whole)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"data": POINTS[1:]}, "other data"),
+        ({"model": sb.DPMixture(alpha=2.0)}, "another model"),
+        ({"random_seed": 4}, "other settings"),
+    ],
+)
+def test_the_checkpoint_of_another_run_is_left_alone(change, cause, tmp_path):
+    checkpoint = tmp_path / "run.nc"
+    call = {"model": sb.DPMixture(), "data": POINTS, "draws": 10, "checkpoint": checkpoint} | SHORT
+    sb.fit(**call)
+    before = checkpoint.read_bytes()
+    with pytest.raises(ValueError, match=cause):
+        sb.fit(**call | change)
+    assert checkpoint.read_bytes() == before
+
+
+def test_sampling_goes_on_until_the_check_passes():
+    assert not sb.fit(sb.DPMixture(), POINTS, draws=10, **SHORT).verdict.ok
+    fit = sb.fit(sb.DPMixture(), POINTS, draws=10, until_ok=600, **SHORT)
+    assert fit.verdict.ok
+    assert_same_draws(fit, sb.fit(sb.DPMixture(), POINTS, draws=fit.settings.draws, **SHORT))
+
+
+def test_a_spent_time_budget_gives_a_whole_shorter_run():
+    fit = sb.fit(sb.DPMixture(), POINTS, draws=100_000, until_ok=1e-6, **SHORT)
+    assert fit.complete
+    assert 0 < fit.settings.draws < 100_000
+
+
+def press_ctrl_c_after(steps, monkeypatch):
+    """Send a real SIGINT once the progress bar has been told of this many steps."""
+    tick, left = Progress.__call__, [steps]
+
+    def counting(self, done=1):
+        if left[0] > 0 >= left[0] - done:
+            signal.raise_signal(signal.SIGINT)
+        left[0] -= done
+        return tick(self, done)
+
+    monkeypatch.setattr(Progress, "__call__", counting)
+
+
+@pytest.mark.parametrize("case", ["dp_mixture", "lda"])
+def test_ctrl_c_gives_an_incomplete_fit_that_can_be_finished(case, monkeypatch):
+    model, data = GIBBS[case]
+    whole = sb.fit(model, data, draws=700, thin=1, **SHORT)
+    monkeypatch.setattr(mcmc, "ROUND_SECONDS", 0.01)
+    press_ctrl_c_after(100, monkeypatch)
+    with pytest.warns(sb.CheckWarning, match="incomplete"):
+        stopped = sb.fit(model, data, draws=700, thin=1, **SHORT)
+    assert not stopped.complete
+    assert_same_draws(sb.resume(stopped), whole)
+
+
+def test_ctrl_c_keeps_the_draws_of_nuts(monkeypatch):
+    press_ctrl_c_after(5000, monkeypatch)
+    with pytest.warns(sb.CheckWarning, match="incomplete"):
+        fit = sb.fit(sb.DirichletMultinomial(), COUNTS, method="nuts", draws=500_000, chains=1)
+    draws = fit.idata["posterior"]["p"]
+    assert 1000 < draws.sizes["draw"] < 500_000
+    assert draws.sum("category").to_numpy() == pytest.approx(1)
