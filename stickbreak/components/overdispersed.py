@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+from scipy.special import gammaincinv, logsumexp
 
 from stickbreak.components import operations as op
-from stickbreak.components.base import Component, Parameters
+from stickbreak.components.base import Component, Parameters, completed
 from stickbreak.components.overdispersed_graph import sparse_log_pmf
 from stickbreak.components.overdispersed_mode import SharePrior, term_weights
 from stickbreak.components.overdispersed_terms import (
@@ -31,8 +31,8 @@ from stickbreak.processes.compiled import Array, draw_log_dirichlet, draw_log_ga
 from stickbreak.processes.dirichlet import draw_dirichlet
 from stickbreak.processes.priors import Gamma
 
-#: The prior draws over which a row's density in a new cluster is averaged.
-_PRIOR_DRAWS = 256
+#: The concentrations over which a row's density in a new cluster is averaged.
+_PRIOR_QUANTILES = 32
 
 
 class OverdispersedState(NamedTuple):
@@ -171,7 +171,8 @@ class OverdispersedMultinomial(Component):
         log_alpha = (pm.math.log(concentration) + log_shares.T)[None]
         return sparse_log_pmf(log_alpha, data.matrix, np.zeros(len(data), int))
 
-    def blank(self, n_rows: int, n_categories: int = 5, total: int = 100) -> tuple[Self, Counts]:
+    def blank(self, n_rows: int, *shape: int) -> tuple[Self, Counts]:
+        n_categories, total = completed(shape, (5, 100))
         table = np.zeros((n_rows, n_categories))
         table[:, 0] = total
         like = self.prepare(table)
@@ -181,7 +182,9 @@ class OverdispersedMultinomial(Component):
         self, rng: np.random.Generator, n_clusters: int, like: Counts, shared: Parameters
     ) -> Parameters:
         alpha, shape, rate = self.prior
-        proportions = draw_dirichlet(np.full(len(like.categories), alpha), n_clusters, random_seed=rng)
+        proportions = draw_dirichlet(
+            np.full(len(like.categories), alpha), n_clusters, random_seed=rng
+        )
         concentration = np.maximum(rng.gamma(shape, 1 / rate, n_clusters), 1e-100)
         return {"proportions": proportions, "concentration": concentration}
 
@@ -220,9 +223,19 @@ class OverdispersedMultinomial(Component):
         return log_pmf(data.matrix, parameters["proportions"], parameters["concentration"]).T
 
     def log_unoccupied(self, data: Counts, shared: Parameters) -> Array:
-        """Average over a fixed set of prior draws, since the integral has no closed form."""
-        clusters = self.draw_prior(np.random.default_rng(0), _PRIOR_DRAWS, data, {})
-        return logsumexp(self.log_density(data, clusters), axis=0, b=1 / _PRIOR_DRAWS, keepdims=True)
+        """Approximate the integral, which has no closed form.
+
+        Given c, two observations of a row are tied with probability ρ = 1 − c / (c + 1) · A /
+        (A + 1), where A is the total of ``alpha``. The Dirichlet-multinomial with that ρ has the
+        right mean and covariance, and is exact if either level dominates. It is averaged over c.
+        """
+        alpha, shape, rate = self.prior
+        n_categories = len(data.categories)
+        levels = (np.arange(_PRIOR_QUANTILES) + 0.5) / _PRIOR_QUANTILES
+        totals = np.maximum(gammaincinv(shape, levels) / rate, 1e-100)
+        matched = totals * alpha * n_categories / (totals + alpha * n_categories + 1)
+        uniform = np.full((len(levels), n_categories), 1 / n_categories)
+        return logsumexp(log_pmf(data.matrix, uniform, matched), axis=1, b=1 / len(levels))[None]
 
 
 def put(state: OverdispersedState, slot: int, log_shares: Array, log_total: float) -> None:

@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from stickbreak.components.overdispersed_terms import BEND, SLOPE, VALUE, Terms, collect_terms, fill_table
+from stickbreak.components.overdispersed_terms import (
+    BEND,
+    SLOPE,
+    VALUE,
+    Terms,
+    collect_terms,
+    fill_table,
+)
 from stickbreak.processes.compiled import Array, kernel, log_sum_exp
 
 
@@ -70,7 +77,12 @@ def _climb_shares(slopes: Array, bends: Array, alpha: float, log_shares: Array) 
 
 @kernel
 def climb(
-    terms: Terms, weights: Array, table: Array, prior: SharePrior, log_shares: Array, log_total: float
+    terms: Terms,
+    weights: Array,
+    table: Array,
+    prior: SharePrior,
+    log_shares: Array,
+    log_total: float,
 ) -> float:
     """Take one step uphill from the point that filled ``table``, and return the new log c.
 
@@ -90,7 +102,9 @@ def climb(
 
 
 @kernel
-def find_mode(terms: Terms, weights: Array, prior: SharePrior, steps: int, log_shares: Array) -> float:
+def find_mode(
+    terms: Terms, weights: Array, prior: SharePrior, steps: int, log_shares: Array
+) -> float:
     """Climb from about the rows' pooled shares until little changes, and return log c."""
     table, before = np.empty((len(terms.count), 3)), np.empty(len(log_shares))
     for t in range(len(table)):

@@ -117,7 +117,12 @@ def update_cluster(
         seen = prior.alpha
         for t in range(cells.start[j], cells.start[j + 1]):
             seen += cells.weight[t]
-        factors = prior.alpha, log_rate, prior.shape - n * prior.alpha, _log_add(earlier, later[j + 1])
+        factors = (
+            prior.alpha,
+            log_rate,
+            prior.shape - n * prior.alpha,
+            _log_add(earlier, later[j + 1]),
+        )
         log_alpha[j] += _slice_shift(rng, cells, j, j + 1, 6 / min(seen, math.sqrt(seen)), factors)
         earlier = _log_add(earlier, log_alpha[j])
     log_alpha[n] = log_sum_exp(log_alpha[:n])

@@ -95,7 +95,9 @@ class OverdispersedSampler(MixtureSampler):
         log_new, new = weigh(moved, second, splitting)
         others = np.delete(seating.sizes, [first, second])
         log_split, log_merged = (
-            partition_log_probability(np.append(others[others > 0], sizes), seating.alpha[0], **self.model.process)
+            partition_log_probability(
+                np.append(others[others > 0], sizes), seating.alpha[0], **self.model.process
+            )
             for sizes in ([(~moved).sum(), moved.sum()], len(members))
         )
         for_split = log_split + log_kept + log_new - log_chance - log_merged - log_whole

@@ -77,7 +77,9 @@ class Types:
     def of(cls, weights: Array, clusters: list[Cluster], n_rows: int) -> Self:
         """Return a starting point."""
         log_shares, log_totals = map(np.array, zip(*clusters, strict=True))
-        return cls(weights / weights.sum(), log_shares, log_totals, np.empty((len(weights), n_rows)))
+        return cls(
+            weights / weights.sum(), log_shares, log_totals, np.empty((len(weights), n_rows))
+        )
 
     @property
     def arrays(self) -> tuple[Array, Array, Array, Array]:
@@ -109,7 +111,9 @@ class Rows:
         bends, own = np.empty(self.n_categories), term_weights(self.terms, weights)
         curvature = log_likelihood_and_bends(self.terms, own, *mode, bends)[1]
         shapes, shape = bends + self.prior.alpha, self.prior.shape + max(curvature, 0.0)
-        return Gammas(shapes, np.log(shapes) - mode.log_shares, shape, shape / np.exp(mode.log_total))
+        return Gammas(
+            shapes, np.log(shapes) - mode.log_shares, shape, shape / np.exp(mode.log_total)
+        )
 
     def log_joint(self, weights: Array, cluster: Cluster) -> float:
         """Return log p(type) + log p(weighted rows | type), without multinomial coefficients."""

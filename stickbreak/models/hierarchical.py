@@ -220,7 +220,9 @@ class HierarchicalDirichletMultinomial(Model):
             standard = rng.normal(0, self.effect_sd, (len(table.design.names), n_categories))
             truth["coefficients"] = table.design.basis @ (standard - standard.mean(1)[:, None])
             log_shares = log_shares + table.design.centred(table.covariates) @ truth["coefficients"]
-        drawn = draw_rows(rng, concentration * softmax(log_shares, axis=-1), like.matrix.sum(axis=1))
+        drawn = draw_rows(
+            rng, concentration * softmax(log_shares, axis=-1), like.matrix.sum(axis=1)
+        )
         if isinstance(table, CovariateCounts):
             counts = Counts.from_matrix(drawn, rows=like.rows, categories=like.categories)
             return Simulation(replace(table, counts=counts), truth)
