@@ -93,7 +93,10 @@ class Runner(NamedTuple):
     ``run(model, data, settings)`` takes the resolved model and its prepared data.
     ``defaults(model, data)`` gives a value for each option that applies, out of ``draws``,
     ``tune``, ``thin``, ``chains`` and ``nuts``; passing any other is an error.
+    ``doublings(model, data)`` says how often a Gibbs run of the default length is made twice as
+    long while its check fails.
     """
 
     run: Callable[[Any, Any, Settings], Draws]
     defaults: Callable[[Any, Any], dict[str, Any]]
+    doublings: Callable[[Any, Any], int] = lambda model, data: 0

@@ -17,7 +17,9 @@ from stickbreak.diagnostics.convergence import check_divergences
 from stickbreak.diagnostics.report import Check
 from stickbreak.errors import InputError
 from stickbreak.inference.runner import APPROXIMATE, Draws, Settings
+from stickbreak.limits import require_memory
 from stickbreak.models.base import RandomSeed
+from stickbreak.processes.compiled import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,6 +29,19 @@ _APPROXIMATIONS = {
     "vi": "A variational fit describes one mode, and its intervals are often too narrow.",
     "map": "This is a point fit, with no uncertainty in its parameters.",
 }
+
+
+def _untied(log_likelihood: xr.DataArray) -> xr.DataArray:
+    """Spread over 1e-12 the values of each row that no draw moves, such as a row of zeros.
+
+    Leaving such a row out changes nothing, but ``az.loo`` refuses a tail of equal values.
+    """
+    values = log_likelihood.to_numpy()
+    tied = np.ptp(values, axis=(0, 1)) < 1e-12
+    chains, draws = values.shape[:2]
+    spread = np.random.default_rng(0).uniform(-1e-12, 0, (chains, draws, 1))
+    values[..., tied] += spread
+    return log_likelihood
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,8 +100,32 @@ class Fit(ABC):
         """Return the pictures of the report, by title."""
         return {"Posterior": self.plot()}
 
-    def _log_likelihood(self) -> xr.Dataset:
+    def log_likelihood(self, rows: Any = None) -> xr.DataArray:
+        """Return log p(row | draw) for every draw, and for all rows or those at some positions.
+
+        For millions of rows, take it in parts, as in ``rows=slice(0, 10_000)``.
+        """
         raise InputError(f"{type(self.model).__name__} has no likelihood by row. Use score().")
+
+    def _log_likelihood(self) -> xr.Dataset:
+        return self.log_likelihood().to_dataset()
+
+    def _positions(self, rows: Any) -> Array:
+        """Return the positions that a slice, a mask or a list of them picks from the rows."""
+        try:
+            return np.atleast_1d(np.arange(len(self.data))[slice(None) if rows is None else rows])
+        except IndexError:
+            raise InputError(
+                f"rows must be a slice or positions below {len(self.data):,}, not {rows!r}."
+            ) from None
+
+    def _require_memory_by_row(self, n_rows: int) -> None:
+        sizes = self.idata["posterior"].sizes
+        require_memory(
+            16.0 * sizes["chain"] * sizes["draw"] * n_rows,
+            f"The log likelihood of {n_rows:,} rows",
+            "Take it in parts, as in fit.log_likelihood(rows=slice(0, 10_000)).",
+        )
 
     def _posterior_predictive(self, rng: np.random.Generator) -> xr.Dataset:
         raise InputError(f"{type(self.model).__name__} has no predictive draws. Use score().")
@@ -143,7 +182,7 @@ class Fit(ABC):
 
     def add_log_likelihood(self) -> xr.DataTree:
         """Add each row's log likelihood to ``idata``, as ``az.loo`` needs, and return ``idata``."""
-        self.idata["log_likelihood"] = self._log_likelihood()
+        self.idata["log_likelihood"] = self._log_likelihood().map(_untied, keep_attrs=True)
         return self.idata
 
     def add_posterior_predictive(self, random_seed: RandomSeed = None) -> xr.DataTree:

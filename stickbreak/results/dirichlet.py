@@ -38,6 +38,12 @@ def observed_counts(counts: Counts) -> dict[str, Array]:
     return {"counts": counts.matrix.toarray()} if is_small else {}
 
 
+def counts_group(values: Array, counts: Counts, *dims: str) -> xr.Dataset:
+    """Label draws that have an axis for a table's rows, its categories or both."""
+    coords = {"row": counts.rows, "category": counts.categories}
+    return build_group({"counts": values}, {"counts": dims}, coords)
+
+
 def without_lone_row(group: xr.Dataset) -> xr.Dataset:
     """Return a group with one row as plain vectors, which all of ArviZ's predictive plots take."""
     return group.squeeze("row", drop=True) if group.sizes.get("row") == 1 else group
@@ -132,17 +138,13 @@ class DirichletFit(Fit):
         mean = dirichlet_mean(self.exact_posterior.to_numpy())
         return pd.DataFrame(np.tile(mean, (len(rows), 1)), rows, categories)
 
-    def _group(self, values: Array, *dims: str) -> xr.Dataset:
-        coords = {"row": self.data.rows, "category": self.data.categories}
-        return build_group({"counts": values}, {"counts": dims}, coords)
-
-    def _log_likelihood(self) -> xr.Dataset:
-        log_p = self._draws_of("log_p")
-        size = 16 * log_p[..., 0].size * len(self.data)
-        require_memory(size, "The log likelihood", "Fit with fewer draws, or use sb.compare.")
-        by_chain = np.array([(self.data.matrix @ chain.T).T for chain in log_p])
-        by_chain += log_coefficients(self.data.matrix)
-        return self._group(by_chain, "row")
+    def log_likelihood(self, rows: Any = None) -> xr.DataArray:
+        """Return log p(row | draw) for every draw, and for all rows or those at some positions."""
+        counts = self.data.take(self._positions(rows))
+        self._require_memory_by_row(len(counts))
+        by_chain = np.array([(counts.matrix @ chain.T).T for chain in self._draws_of("log_p")])
+        by_chain += log_coefficients(counts.matrix)
+        return counts_group(by_chain, counts, "row")["counts"]
 
     def _posterior_predictive(self, rng: np.random.Generator) -> xr.Dataset:
         p = self._draws_of("p")
@@ -151,4 +153,4 @@ class DirichletFit(Fit):
         )
         p = p / p.sum(axis=-1, keepdims=True)
         replicated = rng.multinomial(self.data.matrix.sum(axis=1), p[:, :, None])
-        return without_lone_row(self._group(replicated, "row", "category"))
+        return without_lone_row(counts_group(replicated, self.data, "row", "category"))

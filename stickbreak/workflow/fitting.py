@@ -44,14 +44,22 @@ def _execute(run: Checkpoint, checkpoint: FilePath | None) -> Fit:
     return family_of(run.model).assemble(run.model, run.data, settings, draws)
 
 
-def _finish(run: Checkpoint, checkpoint: FilePath | None, until_ok: float | None) -> Fit:
-    """Execute a run. With a time budget, keep doubling its draws until its check is ok."""
+def _finish(
+    run: Checkpoint, checkpoint: FilePath | None, until_ok: float | None, most_draws: int = 0
+) -> Fit:
+    """Execute a run, and keep doubling its draws while its check asks for more.
+
+    A failed run may grow to ``most_draws``. With a time budget, any run grows until it is ok.
+    """
     deadline = time.monotonic() + (math.inf if until_ok is None else until_ok)
     settings = replace(run.settings, deadline=deadline)
     while True:
         result = _execute(replace(run, settings=settings), checkpoint)
-        can_go_on = until_ok is not None and result.complete and time.monotonic() < deadline
-        if not can_go_on or result.verdict.ok:
+        if until_ok is None:
+            go_on = settings.draws < most_draws and result.verdict.status == "failed"
+        else:
+            go_on = time.monotonic() < deadline and not result.verdict.ok
+        if not (go_on and result.complete):
             return result
         run = replace(run, draws=result.resumable())
         settings = replace(settings, draws=2 * settings.draws)
@@ -106,7 +114,8 @@ def fit(
     draws, tune, thin, chains
         Draws kept by each chain, steps discarded first, steps for each draw, and the number of
         chains. For an optimiser, ``tune`` is the most steps and ``chains`` the restarts. The
-        defaults depend on the model and method, and are shown by ``fit.settings``.
+        defaults depend on the model and method, and are shown by ``fit.settings``. Unless
+        ``draws`` is given, a small Gibbs run that fails its check is lengthened a few times.
     cores
         Chains that run at once, by default up to four. It never changes the result.
     random_seed
@@ -156,10 +165,11 @@ def fit(
         as_seed(random_seed),
         **resources(cores, progressbar, executor),
     )
+    most_draws = settings.draws * 2 ** runner.doublings(model, data) if draws is None else 0
     run = Checkpoint(model, data, settings)
     if checkpoint is not None:
         run = take_up(checkpoint, run, seeded=random_seed is not None)
-    return _finish(run, checkpoint, until_ok)
+    return _finish(run, checkpoint, until_ok, most_draws)
 
 
 #: `fit` without its warning, for callers that run many fits and report on them together.

@@ -192,3 +192,15 @@ def test_pymc_predicts_from_our_draws():
     model = result.model.to_pymc(COLOURS)
     idata = pm.sample_posterior_predictive(result.idata, model, random_seed=1, progressbar=False)
     assert_mean(idata.posterior_predictive["counts"], 600 * np.array([103, 302, 202]) / 607)
+
+
+def test_loo_takes_a_row_of_zeros_and_the_log_likelihood_comes_in_parts():
+    fit = sb.fit(sb.DirichletMultinomial(), [[3, 1], [0, 0], [2, 2], [1, 2]], random_seed=1)
+    whole = fit.log_likelihood()
+    assert (whole.sel(row=1) == 0).all()
+    assert fit.log_likelihood(rows=slice(2, 4)).identical(whole.sel(row=[2, 3]))
+    loo = az.loo(fit.add_log_likelihood())
+    assert loo.elpd_i[1] == pytest.approx(0, abs=1e-10)
+    assert loo.pareto_k[1] < 0.5
+    with pytest.raises(ValueError, match="positions below 4"):
+        fit.log_likelihood(rows=[4])
