@@ -1,5 +1,6 @@
 """What each command does: options to a model, a fit, and its printed and written forms."""
 
+import shlex
 import warnings
 from argparse import Namespace
 from dataclasses import asdict
@@ -100,7 +101,10 @@ def _counts(options: Namespace) -> tuple[sb.Fit, Account]:
         model = sb.DirichletMultinomial(1.0 if alpha is None else alpha)
     counts, covariates, account = load_counts(options, _covariate_names(model, options))
     if options.model is None and kind == "pooled" and len(counts) > 1:
-        account.notes.append("The rows are pooled. With --model hierarchical they may differ.")
+        account.notes.append(
+            "The rows are pooled, as if all had the same shares. If they differ, the intervals "
+            "are too narrow: use --model hierarchical."
+        )
     return _fit(model, counts, account, options, covariates)
 
 
@@ -139,14 +143,25 @@ def _cluster(options: Namespace) -> tuple[sb.Fit, Account]:
     if options.clusters is not None:
         refuse(options, "discount", "with --clusters")
     name = options.component
-    component = sb.Gaussian("diag") if name == "diagonal" else getattr(sb, name.title())()
-    model = _mixture(component, options.clusters, **_given(options, "alpha", "discount"))
     if name == "multinomial":
         data, _, account = load_counts(options)
     else:
-        kinds: dict[str, Any] = {"poisson": "counts", "categorical": "answers"}
+        kinds: dict[Any, Any] = {None: None, "poisson": "counts", "categorical": "answers"}
         data, account = load_rows(options, kinds.get(name, "measurements"))
+    if name is None:
+        name = "categorical" if isinstance(data, Answers) else "gaussian"
+        if name == "gaussian" and _look_like_counts(data):
+            account.notes.append(
+                "These look like counts, which Gaussians fit badly. See --component poisson, or "
+                "'stickbreak counts --model mixture' if only each row's shares matter."
+            )
+    component = sb.Gaussian("diag") if name == "diagonal" else getattr(sb, name.title())()
+    model = _mixture(component, options.clusters, **_given(options, "alpha", "discount"))
     return _fit(model, data, account, options)
+
+
+def _look_like_counts(data: Measurements) -> bool:
+    return bool((data.values == 0).mean() > 0.2 and (data.values == abs(data.values.round())).all())
 
 
 def _topics(options: Namespace) -> tuple[sb.Fit, Account]:
@@ -192,8 +207,17 @@ def _deliver(fit: sb.Fit, account: Account | None, options: Namespace) -> None:
     written = _given(options, "out", "export", "plot", "report")
     if options.json:
         say(describe(fit) | {"input": account and asdict(account), "written": written})
-    elif written:
-        say(f"\nWrote {', '.join(written.values())}.")
+        return
+    # A long table pushes the verdict off the screen, so a bad one is said again.
+    ending = [f"Wrote {', '.join(written.values())}."] * bool(written)
+    if fit.verdict.status == "failed":
+        ending.append(f"{fit.verdict.headline} The reasons are above the table.")
+        if fit.method == "gibbs":
+            saved = options.out and shlex.quote(options.out)
+            way = f"stickbreak resume {saved} --out {saved}" if saved else "add --until-ok SECONDS"
+            ending.append(f"To run longer: {way}")
+    if ending:
+        say("\n".join(["", *ending]))
 
 
 def _main_table(fit: Any) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -17,10 +18,17 @@ from stickbreak.cli.inputs import (
     refuse,
     respell,
 )
-from stickbreak.data.cells import show, show_all
-from stickbreak.data.columns import find_columns, is_id_name, require_numbers, set_aside
+from stickbreak.data.cells import require_unique, show, show_all
+from stickbreak.data.columns import (
+    find_columns,
+    is_id_name,
+    match_names,
+    plain_name,
+    require_numbers,
+    set_aside,
+)
 from stickbreak.data.counts import Counts, as_counts
-from stickbreak.data.files import read_table, table_format
+from stickbreak.data.files import read_table
 from stickbreak.errors import InputError
 
 _COUNT_NAMES = ("count", "counts", "freq", "frequency", "reads", "abundance")
@@ -50,10 +58,13 @@ def load_counts(
     if categories is None:
         names = counts.categories.map(as_written)
         counts = Counts.from_matrix(counts.matrix, rows=counts.rows, categories=names)
+        _note_look_alikes(names, account)
     elif categories.dtype.kind in "iu":
         counts = _by_number(counts, categories)
     else:
         named = pd.Index(respell(counts.categories.to_series(), categories))
+        forgiven = pd.Index(match_names(named, categories.difference(named, sort=False)))
+        named = named.where(named.isin(categories), forgiven)
         if len(absent := categories.difference(named, sort=False)):
             account.notes.append(f"Counted as zero, since the file lacks them: {show_all(absent)}.")
         counts = Counts.from_matrix(counts.matrix, rows=counts.rows, categories=named)
@@ -64,7 +75,9 @@ def load_counts(
     if not covariates:
         return counts, None, account
     values = (
-        _own_covariates(table, own, row) if beside else _covariates(options, covariates, counts)
+        _own_covariates(table, own, row)
+        if beside
+        else _covariates(options, covariates, counts, row is not None or options.transpose)
     )
     return counts, values.set_axis(list(covariates), axis=1), account
 
@@ -79,8 +92,8 @@ def _wide_counts(
     """Read a row per sample, or else the one list of counts or labels that the table is."""
     transpose = getattr(options, "transpose", False)
     rest = table.drop(columns=listed_columns(table, options.exclude))
-    fitted = set() if categories is None or transpose else set(map(as_written, categories))
-    known = [name for name in rest.columns if as_written(name) in fitted and name != options.id]
+    fitted = set() if categories is None or transpose else set(map(plain_name, categories))
+    known = [name for name in rest.columns if plain_name(name) in fitted and name != options.id]
     if covariates and fitted and not known:
         # Covariates alone ask what shares to expect before anything is counted.
         rows = name_rows(table, options.id, account, covariates).index
@@ -105,7 +118,8 @@ def _one_list(table: pd.DataFrame, file: str) -> tuple[Any, Any] | None:
     """
     words = [name for name, dtype in table.dtypes.items() if dtype.kind in "Ob"]
     numbers = table.columns.drop(words)
-    if len(numbers) <= 1 < len(words) or not len(numbers):
+    named = [name for name in numbers if name == "n" or str(name).lower() in _COUNT_NAMES]
+    if not named and (len(numbers) <= 1 < len(words) or not len(numbers)):
         set_aside(table, "counts")  # numbers spoiled by a typing slip are not labels
     if all(map(is_id_name, numbers)):
         labels = [name for name in words if len(words) == 1 or not is_id_name(name)]
@@ -115,13 +129,14 @@ def _one_list(table: pd.DataFrame, file: str) -> tuple[Any, Any] | None:
             f"{file} has no column of counts. To tally labels, name their column with --category, "
             f"out of {show_all(table.columns)}. If that shows cells run together, use --sep."
         )
-    named = [name for name in numbers if name == "n" or str(name).lower() in _COUNT_NAMES]
     counts = numbers if len(numbers) == 1 else named if table.shape[1] <= 5 else []
     if len(counts) != 1 or table.shape[1] == 1:
         return None
-    if table.shape[1] > 2:
+    first = table.columns.drop(counts)[0]
+    is_list = first in words and not is_id_name(first) and table[first].astype(str).is_unique
+    if table.shape[1] > 2 and not (named and is_list):
         raise _looks_long(file, table, counts[0])
-    return table.columns.drop(counts)[0], counts[0]
+    return first, counts[0]
 
 
 def _looks_long(file: str, table: pd.DataFrame, count: Any) -> InputError:
@@ -143,7 +158,21 @@ def _long_counts(
         account.notes.append(f"Each line counts once, under its {show(category)}.")
     else:
         require_numbers(table[count])
+        keys = [category] if row is None else [row, category]
+        if repeats := table[keys].astype(str).duplicated().sum():
+            account.notes.append(
+                f"{repeats:,} lines repeat an earlier line's {show_all(keys)}, and are added to it."
+                + " To keep one group of lines, use --where COLUMN=VALUE." * bool(len(unused))
+            )
     return Counts.from_long(table, category=category, row=row, count=count)
+
+
+def _note_look_alikes(names: pd.Index, account: Account) -> None:
+    """Point out categories that may be one, mistyped. They stay apart, since case can matter."""
+    plain = pd.Index([plain_name(normalize("NFKC", name)).rstrip(".") for name in names])
+    if plain.has_duplicates:
+        alike = names[plain.duplicated(keep=False)]
+        account.notes.append(f"Counted apart, although they look alike: {show_all(alike)}.")
 
 
 def _own_covariates(table: pd.DataFrame, names: list[Any], row: Any) -> pd.DataFrame:
@@ -157,15 +186,17 @@ def _own_covariates(table: pd.DataFrame, names: list[Any], row: Any) -> pd.DataF
     return values[names]
 
 
-def _covariates(options: Namespace, names: tuple[str, ...], counts: Counts) -> pd.DataFrame:
+def _covariates(
+    options: Namespace, names: tuple[str, ...], counts: Counts, has_ids: bool
+) -> pd.DataFrame:
     """Return covariates from their own file, by the column that holds the ids of the counts."""
     path = Path(options.covariates)
-    decimal = options.decimal if table_format(path) in (None, "delimited") else None
-    table = read_table(path, decimal=decimal, encoding=options.encoding)
+    table = read_table(path, decimal=options.decimal, encoding=options.encoding)
     rows = counts.rows.to_series()
-    for name in table.columns:
+    for name in sorted(table.columns, key=lambda name: name != counts.rows.name):
         ids = respell(table[name], counts.rows)
-        if not isinstance(counts.rows, pd.RangeIndex) and rows.isin(ids).all():
+        if has_ids and rows.isin(ids).all():
+            require_unique(pd.Index(ids[ids.isin(rows)]), f"line of {path}")
             return table.set_axis(pd.Index(ids))[find_columns(table, names)].loc[counts.rows]
     raise InputError(
         f"No column of {path} holds all the ids of the counts ({show_all(counts.rows, 4)}). "

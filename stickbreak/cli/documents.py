@@ -20,7 +20,8 @@ def load_documents(options: Namespace, fitted: Corpus | None = None) -> tuple[Co
     if form == "table":
         source, found = _from_table(options, account)
     else:
-        refuse(options, "text id sep decimal skip header no_quotes sheet", f"to the {form} format")
+        for_tables = "text id where sep decimal skip header no_quotes sheet"
+        refuse(options, for_tables, f"to the {form} format. For a table, add --format table")
         source, found = read_documents(options.file, form, options.vocabulary, options.encoding, {})
     if fitted is None:
         corpus = Corpus(source, **found, **_word_options(options))

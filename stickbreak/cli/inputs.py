@@ -9,11 +9,13 @@ from typing import Any
 
 import pandas as pd
 
+from stickbreak.cli.terminal import fold
 from stickbreak.data.answers import as_answers
 from stickbreak.data.cells import show, show_all
 from stickbreak.data.columns import (
     Kind,
     find_columns,
+    holds_answers,
     id_column,
     require_numbers,
     set_aside,
@@ -37,18 +39,22 @@ class Account:
     notes: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        lines = [f"Read {self.file}: {self.size}.", *self.notes]
+        lines = list(self.notes)
         if self.id is not None:
             lines.append(f"Rows are named by {show(self.id)}.")
         if self.columns:
-            lines.append(f"Columns used: {show_all(self.columns, 30)}.")
+            # Ids and totals stand at the ends, so a long list shows both.
+            names = list(map(show, self.columns))
+            if len(names) > 30:
+                names[10:-10] = [f"{len(names) - 20:,} more"]
+            lines.append(f"Columns used: {', '.join(names)}.")
         by_reason = defaultdict(list)
         for name, reason in self.left_out.items():
             by_reason[reason].append(name)
         if by_reason:
             parts = (f"{show_all(names, 20)} ({reason})" for reason, names in by_reason.items())
             lines.append(f"Left out: {'; '.join(parts)}.")
-        return "\n".join(lines)
+        return "\n".join([f"Read {self.file}: {self.size}.", *map(fold, lines)])
 
 
 def refuse(options: Namespace, names: str, where: str) -> None:
@@ -61,6 +67,7 @@ def refuse(options: Namespace, names: str, where: str) -> None:
 
 def open_table(options: Namespace, account: Account, text: list[str | None]) -> pd.DataFrame:
     """Read the command's file, with rows numbered from 1 and the ``text`` columns as written."""
+    conditions = [_condition(entry) for entry in options.where]
     reader = logging.getLogger("stickbreak.data")
     heard = BufferingHandler(capacity=100)
     reader.addHandler(heard)
@@ -75,13 +82,29 @@ def open_table(options: Namespace, account: Account, text: list[str | None]) -> 
             header=options.header,
             quotes=not options.no_quotes,
             sheet=options.sheet,
-            text=[name for name in text if name is not None],
+            text=[name for name in text if name is not None] + [x for x, _ in conditions],
             missing=getattr(options, "missing", ()),
         )
     finally:
         reader.removeHandler(heard)
     account.notes += [record.getMessage() for record in heard.buffer]
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+    table = table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+    for name, value in conditions:
+        cells = table[find_column(table, name)].map(as_written)
+        if not (cells == value).any():
+            raise InputError(
+                f"No row has {show(value)} in {show(cells.name)}, only {show_all(cells.unique())}."
+            )
+        table = table[cells == value].drop(columns=cells.name)
+        account.notes.append(f"Kept {len(table):,} of {len(cells):,} lines: {name}={value}.")
+    return table
+
+
+def _condition(entry: str) -> tuple[str, str]:
+    name, equals, value = entry.partition("=")
+    if not equals:
+        raise InputError(f"--where {entry} must look like COLUMN=VALUE.")
+    return name, value
 
 
 def find_column(table: pd.DataFrame, name: str | None) -> Any:
@@ -140,10 +163,20 @@ def choose_columns(
     return chosen
 
 
-def load_rows(options: Namespace, kind: Kind, fitted: Any = None) -> tuple[Any, Account]:
-    """Read measurements or answers. New rows need just the columns of the ``fitted`` data."""
+def load_rows(options: Namespace, kind: Kind | None, fitted: Any = None) -> tuple[Any, Account]:
+    """Read measurements or answers, or with no ``kind`` whichever the file holds.
+
+    New rows need just the columns of the ``fitted`` data.
+    """
     account = Account(options.file)
     table = open_table(options, account, [options.id])
+    if kind is None:
+        offered = listed_columns(table, options.columns) or table.columns.difference(
+            listed_columns(table, [*options.exclude, *filter(None, [options.id])]), sort=False
+        )
+        kind = "answers" if holds_answers(table[offered]) else "measurements"
+        if kind == "answers":
+            account.notes.append("The columns hold choices, so the component is categorical.")
     if fitted is None:
         frame = choose_columns(table, options, kind, account, [], [])
         data = as_answers(frame) if kind == "answers" else as_measurements(frame)

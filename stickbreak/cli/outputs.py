@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -108,8 +109,10 @@ def _write_sheet(table: pd.DataFrame, path: Path) -> None:
     sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:
-        if isinstance(value, int | float):
-            return None if pd.isna(value) else value
+        if pd.isna(value) is True:
+            return None
+        if isinstance(value, int | float) and math.isfinite(value):
+            return value
         text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(value)))
         text.data_type = "s"
         return text

@@ -98,9 +98,9 @@ def _cluster(command: ArgumentParser) -> None:
     add(
         "--component",
         choices=("gaussian", "diagonal", "poisson", "categorical", "multinomial"),
-        default="gaussian",
-        help="what a cluster is: a Gaussian (the default), one without correlations, a rate for "
-        "each count, chances for each answer, or shares of each row's total",
+        help="what a cluster is: a Gaussian, one without correlations, a rate for each count, "
+        "chances for each answer, or shares of each row's total (default: gaussian, or "
+        "categorical if the file holds only choices)",
     )
     add("--clusters", type=int, metavar="K", help="at most K clusters (default: no limit)")
     add("--alpha", type=float, metavar="A", help="the total concentration (default: learned)")
@@ -140,7 +140,7 @@ def _topics(command: ArgumentParser) -> None:
     add("--max-words", type=int, metavar="N", help="keep only the most frequent words")
     add("--phrases", action="store_true", help="join frequent pairs, such as new_york")
     documents = command.add_argument_group("documents")
-    _id(documents)
+    _rows(documents)
     _document_layout(documents)
     _fitting(command, "each document's topic shares")
 
@@ -174,15 +174,22 @@ def _resume(command: ArgumentParser) -> None:
     _outputs(command, "the fit's main table")
 
 
-def _id(group: Any) -> None:
+def _rows(group: Any) -> None:
     group.add_argument("--id", metavar="COLUMN", help="the column that names the rows")
+    group.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="use only the lines that have this value; repeat it for more columns",
+    )
 
 
 def _columns(command: ArgumentParser) -> Any:
     group = command.add_argument_group(
-        "columns", "Ids, labels and totals are left out, and the columns used are printed."
+        "rows and columns", "Ids, labels and totals are left out, and the columns used are printed."
     )
-    _id(group)
+    _rows(group)
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     group.add_argument("--columns", **names, metavar="COLUMN", help="use exactly these")
     group.add_argument("--exclude", **names, metavar="COLUMN", help="leave these out too")

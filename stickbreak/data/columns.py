@@ -7,19 +7,26 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api import types
 
 from stickbreak.data.cells import require_columns, show, show_all
 from stickbreak.data.counts import TOTAL_NAME
+from stickbreak.data.numerals import NUMBER
 from stickbreak.errors import InputError
 
 type Kind = Literal["counts", "measurements", "answers"]
 
-_ID_NAME = re.compile(
-    r"(?i:(.*[ _.#-])?(id|uuid)|id[ _.-].*|unnamed: \d+|index|row ?(names?)?|#|no\.|nr\.?|obs"
-    r"|name|sample|subject|participant|patient|respondent|site|plot"
+#: Names that only an id has. Those of `_ID_NAME` may also name a measurement.
+SURE_ID_NAME = re.compile(
+    r"(?i:(.*[ _.#-])?(id|uuid)|id[ _.-].*|subject|participant|patient|respondent"
     r"|(row|sample|subject|case|serial|record)[ _.-]?(id|name|no\.?|num|number))|.*[a-z](Id|ID)"
 )
+_ID_NAME = re.compile(
+    SURE_ID_NAME.pattern
+    + r"|(?i:unnamed: \d+|index|row ?(names?)?|#|no\.|nr\.?|obs|name|sample|site|plot)"
+)
+_PART_TOTAL_NAME = re.compile(r"(?<![a-z])((sub)?totals?|sum)(?![a-z])", re.IGNORECASE)
 _LABELS = "label|class|group|cluster|target|category|batch|code|year|month|date|zip|fips"
 _LABEL_NAME = re.compile(_LABELS, re.IGNORECASE)
 # These may also name a count or a measurement, so they mark a label only if its values repeat.
@@ -33,19 +40,24 @@ _TEXT_NAMES = ("text", "body", "content", "document", "abstract", "message", "re
 _NEARLY_NUMBER = r"[$€£¥<>~]?\s*[-+−]?[.,]?\d[\d.,\s'’]*([eE][-+]?\d+)?\s*(%|[^\d\s]{0,6})"
 
 
+def plain_name(name: Any) -> str:
+    """Return a name without the case and word separators in which spellings of it differ."""
+    return " ".join(str(name).replace("_", " ").split()).casefold()
+
+
+def match_names(names: Iterable[Any], known: Iterable[Any]) -> list[Any]:
+    """Return each name as the one ``known`` name that is spelled like it, or else unchanged."""
+    spellings: dict[str, list[Any]] = {}
+    for name in known:
+        spellings.setdefault(plain_name(name), []).append(name)
+    alike = ((name, spellings.get(plain_name(name), [])) for name in names)
+    return [matches[0] if len(matches) == 1 else name for name, matches in alike]
+
+
 def find_columns(table: pd.DataFrame, names: Iterable[Any]) -> list[Any]:
     """Return the columns that ``names`` stand for, forgiving case and word separators."""
-
-    def plain(name: Any) -> str:
-        return re.sub(r"[\s_]+", " ", str(name)).strip().casefold()
-
-    spellings: dict[str, list[Any]] = {}
-    for column in table.columns:
-        spellings.setdefault(plain(column), []).append(column)
-    found = []
-    for name in names:
-        alike = spellings.get(plain(name), [])
-        found.append(alike[0] if len(alike) == 1 else name)
+    names = list(names)
+    found = match_names(names, table.columns) if names else []
     require_columns(table.columns, found)
     return found
 
@@ -67,6 +79,15 @@ def id_column(table: pd.DataFrame) -> Hashable | None:
         if name in named or not (_is_prose(cells) or _nearly_numbers(cells)):
             return name
     return None
+
+
+def holds_answers(table: pd.DataFrame) -> bool:
+    """Tell whether a table is a survey: choices that repeat, and no numbers but yes or no."""
+    numbers = table.drop(columns=list(set_aside(table, "measurements")))
+    if (numbers.nunique() > 2).any():
+        return False
+    rest = table.drop(columns=list(set_aside(table, "answers")))
+    return sum(1 < _n_values(cells) <= len(table) / 2 for _, cells in rest.items()) > 1
 
 
 def text_column(table: pd.DataFrame) -> Hashable:
@@ -113,12 +134,16 @@ def require_numbers(cells: pd.Series) -> None:
     text = cells.dropna().astype(str)
     spoiled = pd.to_numeric(text.str.replace(",", "."), errors="coerce").isna().to_numpy()
     first = int(spoiled.argmax())
-    fault = "is not a number" if spoiled.any() else "is a number stored as text"
+    cell = f"{show(text.iloc[first])} at row {show(text.index[first])}, column {show(cells.name)}"
+    if not spoiled.any() or text.str.fullmatch(NUMBER.pattern).all():
+        raise InputError(
+            f"{cell} is a number stored as text. To read such text as numbers, name its decimal "
+            "mark (--decimal . or --decimal ,). If it is a code, leave the column out (--exclude)."
+        )
     raise InputError(
-        f"{show(text.iloc[first])} at row {show(text.index[first])}, column {show(cells.name)} "
-        f"{fault}. Correct it, with any unit in the header, or leave the column out "
-        "(--exclude). --missing, --decimal and --skip deal with words for gaps, decimal commas "
-        "and lines above the header."
+        f"{cell} is not a number. Correct it, with any unit in the header, or leave the column "
+        "out (--exclude). --missing, --decimal and --skip deal with words for gaps, decimal "
+        "commas and lines above the header."
     )
 
 
@@ -137,7 +162,10 @@ def _reason(cells: pd.Series, kind: Kind) -> str | None:
     ):
         return "a label"
     if values is not None:
-        return "row numbers" if len(values) > 4 and (np.diff(values) == 1).all() else None
+        steps = np.diff(
+            np.sort(values) if len(values) > 11 else values
+        )  # long ones may be shuffled
+        return "row numbers" if len(values) > 4 and (steps == 1).all() else None
     if cells.dtype.kind == "b":
         return "true or false" if kind == "measurements" else None
     if cells.dtype == object and cells.map(types.is_list_like).any():
@@ -152,13 +180,24 @@ def _reason(cells: pd.Series, kind: Kind) -> str | None:
 def _totals(numbers: pd.DataFrame, kind: Kind) -> list[Any]:
     """Return the columns that sum the others in every row, or are named so and could."""
     values = np.nan_to_num(numbers.to_numpy(float), posinf=0, neginf=0)
-    is_named = np.array([bool(TOTAL_NAME.fullmatch(str(name))) for name in numbers.columns])
+    is_named = np.array([bool(TOTAL_NAME.fullmatch(str(name))) for name in numbers.columns], bool)
     largest = (values == values.max(axis=1, keepdims=True, initial=0)).all(axis=0)
     totals = is_named & largest & (kind == "counts")
     if values.shape[1] > 2 and largest.sum() == 1:
         for column in np.flatnonzero(largest & (is_named | (len(values) > 3))):
             totals[column] |= np.allclose(2 * values[:, column], values.sum(axis=1), rtol=1e-6)
+    for column, name in enumerate(numbers.columns):
+        if is_named[column] or _PART_TOTAL_NAME.search(str(name)):
+            totals[column] |= _sums_its_neighbours(values, column)
     return list(numbers.columns[totals])
+
+
+def _sums_its_neighbours(values: NDArray[np.float64], column: int) -> bool:
+    """Tell whether a column is the sum of two or more that stand just before or after it."""
+    total = values[:, [column]]
+    sides = values[:, :column][:, ::-1], values[:, column + 1 :]
+    runs = np.hstack([side.cumsum(axis=1)[:, 1:] for side in sides])
+    return bool(total.any() and np.isclose(runs, total, rtol=1e-6, atol=0).all(axis=0).any())
 
 
 def _coded_labels(numbers: pd.DataFrame) -> pd.Index:

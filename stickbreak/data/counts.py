@@ -148,7 +148,7 @@ class Counts:
         if count is not None:
             values = _from_frame(table[[count]]).matrix.toarray().ravel()
         matrix = sparse.coo_array((values, (row_codes, column_codes)), (len(rows), len(categories)))
-        return cls.from_matrix(matrix, rows=rows, categories=categories)
+        return _without_totals(cls.from_matrix(matrix, rows=rows, categories=categories))
 
     def to_frame(self) -> pd.DataFrame:
         """Return the counts as a dense table."""
@@ -260,19 +260,20 @@ def _from_frame(table: pd.DataFrame, advice: str = _TABLE_ADVICE) -> Counts:
     else:
         values = as_numbers(table, advice)
     matrix = count_matrix(values, table.index, table.columns)
-    _refuse_totals(matrix.sum(axis=0), table.columns, "column")
-    _refuse_totals(matrix.sum(axis=1), table.index, "row")
-    return Counts(matrix, table.index, table.columns)
+    return _without_totals(Counts(matrix, table.index, table.columns))
 
 
-def _refuse_totals(sums: NDArray[np.int64], labels: pd.Index, what: str) -> None:
-    """Refuse a row or column that is named as a total and adds up to all the others."""
-    for position in np.flatnonzero((2 * sums == sums.sum()) & (sums > 0)):
-        if len(labels) > 2 and TOTAL_NAME.fullmatch(str(labels[position])):
-            raise InputError(
-                f"The {what} {show(labels[position])} is the sum of the other {what}s, "
-                "so everything would be counted twice. Drop it."
-            )
+def _without_totals(counts: Counts) -> Counts:
+    """Refuse a row or category that is named as a total and adds up to all the others."""
+    for axis, labels, what in ((0, counts.categories, "category"), (1, counts.rows, "row")):
+        sums = counts.matrix.sum(axis=axis)
+        for position in np.flatnonzero((2 * sums == sums.sum()) & (sums > 0)):
+            if len(labels) > 2 and TOTAL_NAME.fullmatch(str(labels[position])):
+                raise InputError(
+                    f"The {what} {show(labels[position])} is the sum of the others, "
+                    "so everything would be counted twice. Drop it."
+                )
+    return counts
 
 
 def _holds_labels(cells: pd.Series) -> bool:

@@ -4,6 +4,7 @@ import csv
 import json
 import logging
 import lzma
+import math
 import re
 import zlib
 from collections import Counter
@@ -20,7 +21,7 @@ import pyarrow as pa
 from pandas.io.common import get_handle
 
 from stickbreak.data.cells import as_frame, is_unlabelled, show, show_all
-from stickbreak.data.grid import SAMPLE_ROWS, Line, tabulate
+from stickbreak.data.grid import SAMPLE_ROWS, Line, numeric_columns, tabulate
 from stickbreak.data.numerals import NUMBER
 from stickbreak.errors import InputError
 from stickbreak.limits import require_memory, whole_number
@@ -68,7 +69,8 @@ def read_table(
     sep
         The character between cells. By default a tab, semicolon, bar, comma or space.
     decimal
-        The decimal mark, ``"."`` or ``","``. The other is then a thousands mark.
+        The decimal mark, ``"."`` or ``","``. The other is then a thousands mark. In JSON and
+        Parquet it also turns numbers that are stored as text into numbers.
     encoding
         How the text is encoded, such as ``"cp1252"`` or ``"utf-16"``.
     skip
@@ -89,17 +91,18 @@ def read_table(
     layout["missing"] = [missing] if isinstance(missing, str) else list(map(str, missing))
     layout["text"] = [text] if isinstance(text, str) else text
     given = {"sep": sep, "decimal": decimal, "skip": skip, "header": header, "sheet": sheet}
-    given["missing"] = layout["missing"] or None
+    typing = decimal, layout["text"], layout["missing"]
     _check_options(kind, {name: value for name, value in given.items() if value is not None})
     with _reading(path):
         require_memory(4.0 * path.stat().st_size, "It", "Use a part of it.")
         if kind == "parquet":
-            return _parquet_table(path)
+            return _retyped(_parquet_table(path), *typing)
         if kind == "excel":
-            return tabulate(_sheet_lines(path, sheet, skip or 0), separator=None, **layout)
+            lines = _sheet_lines(path, sheet, skip or 0, decimal or ".")
+            return tabulate(lines, separator=None, **layout)
         with _open(path, encoding) as stream:
             if kind == "json":
-                return _json_table(stream, by_line=_extension(path) != ".json")
+                return _retyped(_json_table(stream, _extension(path) != ".json"), *typing)
             sep, lines = _delimited_lines(stream, sep, skip or 0, quotes)
             return tabulate(lines, separator=sep, **layout)
 
@@ -154,12 +157,9 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _check_options(kind: str, given: dict[str, Any]) -> None:
-    applies = {
-        "delimited": ("sep", "decimal", "skip", "header", "missing"),
-        "excel": ("skip", "header", "sheet", "missing"),
-    }
+    applies = {"delimited": ("sep", "skip", "header"), "excel": ("skip", "header", "sheet")}
     for name in given:
-        if name not in applies.get(kind, ()):
+        if name not in ("decimal", *applies.get(kind, ())):
             raise InputError(f"The {name} option does not apply to {kind} files.")
     if given.get("decimal", ".") not in (".", ","):
         raise InputError(f"decimal must be '.' or ',', not {given['decimal']!r}.")
@@ -214,7 +214,7 @@ def _split(lines: Iterable[str], sep: str, skip: int, quotes: bool) -> Iterator[
         ) from error
 
 
-def _sheet_lines(path: Path, sheet: str | None, skip: int) -> Iterator[Line]:
+def _sheet_lines(path: Path, sheet: str | None, skip: int, decimal: str) -> Iterator[Line]:
     from openpyxl import load_workbook
 
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
@@ -233,7 +233,34 @@ def _sheet_lines(path: Path, sheet: str | None, skip: int) -> Iterator[Line]:
             raise InputError(f"It has no sheet {show(sheet)}, only {show_all(book.sheetnames)}.")
         rows = book[sheet].iter_rows(values_only=True)
         for number, row in islice(enumerate(rows, 1), skip, None):
-            yield Line(number, ["" if cell is None else str(cell) for cell in row])
+            yield Line(number, [_spelled(cell, decimal) for cell in row])
+
+
+def _spelled(cell: Any, decimal: str) -> str:
+    """Return a typed cell as text, with any number in the convention of the text cells."""
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else str(cell).replace(".", decimal)
+    return "" if cell is None else str(cell)
+
+
+def _retyped(
+    table: pd.DataFrame, decimal: str | None, text: Collection[str] | bool, missing: list[str]
+) -> pd.DataFrame:
+    """Apply the options for gaps and numbers to a table whose file has types of its own."""
+    if missing:
+        codes = pd.to_numeric(pd.Series(missing), errors="coerce").dropna()
+        is_number = table.dtypes.map(lambda dtype: dtype.kind in "iuf").to_numpy(bool)
+        gaps = table.astype(str).isin(missing).to_numpy(copy=True)
+        gaps[:, is_number] = table.loc[:, is_number].isin(list(codes))
+        table = table.mask(gaps).infer_objects()
+    if decimal is None:
+        return table
+    words = {
+        str(name): pa.array([_spelled(cell, decimal).strip() or None for cell in cells], "str")
+        for name, cells in table.items()
+        if cells.dtype.kind == "O"
+    }
+    return table.assign(**numeric_columns(words, decimal, None, text))
 
 
 def _first_sheet(pages: dict[str, Any]) -> str:

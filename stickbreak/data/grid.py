@@ -5,24 +5,25 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import batched, chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from stickbreak.data.cells import require_unique, show, show_all
-from stickbreak.data.columns import is_id_name
+from stickbreak.data.columns import SURE_ID_NAME, is_id_name, plain_name
 from stickbreak.data.counts import TOTAL_NAME
 from stickbreak.data.numerals import NUMBER, as_text, read_numbers
 from stickbreak.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-#: How many rows are looked at to settle a file's layout.
-SAMPLE_ROWS = 100
+#: How many rows and columns are looked at to settle a file's layout.
+SAMPLE_ROWS, SAMPLE_COLUMNS = 100, 200
 
 _SKIP_ADVICE = "Give the number of lines above the header with the skip option (--skip N)."
 
@@ -118,6 +119,7 @@ def _count_titles(head: list[Line], width: int) -> int:
 
 def _is_header(first: Line, body: list[Line], width: int) -> bool:
     """Tell names from data: names are words above numbers, and are not seen again below."""
+    width = min(width, SAMPLE_COLUMNS)
     below = [[line.cells[i] for line in body if i < len(line.cells)] for i in range(width)]
     pairs = [(cell, column) for cell, column in zip(first.cells, below, strict=False) if cell]
     numbers = [(cell, column) for cell, column in pairs if NUMBER.fullmatch(cell)]
@@ -176,8 +178,10 @@ def _columns(
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(pa.concat_arrays(chunks)), "\0")
     cells = pc.if_else(pc.is_in(cells, pa.array(["", *missing])), None, cells)
     columns: list[tuple[str, pa.Array]] = []
+    height = len(cells) // width
+    cells = cells.take(np.arange(len(cells)).reshape(height, width).T.ravel())
     for position, name in enumerate(names):
-        column = cells.take(np.arange(position, len(cells), width))
+        column = cells.slice(position * height, height)
         if name or column.null_count < len(column):
             is_corner = header and not columns and "id" not in names
             columns.append((name or ("id" if is_corner else f"column_{position + 1}"), column))
@@ -198,6 +202,25 @@ def _fit(line: Line, width: int, separator: str | None) -> list[str]:
     )
 
 
+def numeric_columns(
+    columns: dict[str, pa.Array],
+    decimal: str | None,
+    separator: str | None,
+    text: Collection[str] | bool,
+) -> dict[str, NDArray[Any]]:
+    """Convert the columns of numbers, except ``text`` ones and ids such as 1.10 or 2e5."""
+    if text is True:
+        return {}
+    kept = set(map(plain_name, text or ()))
+    free = {name: cells for name, cells in columns.items() if plain_name(name) not in kept}
+    ids = {
+        name
+        for name, cells in free.items()
+        if SURE_ID_NAME.fullmatch(name) and not pc.all(pc.ascii_is_decimal(cells)).as_py()
+    }
+    return read_numbers({x: free[x] for x in free if x not in ids}, decimal, separator)
+
+
 def _typed_without_totals(
     columns: dict[str, pa.Array],
     decimal: str | None,
@@ -208,13 +231,9 @@ def _typed_without_totals(
 
     def typed(rows: slice) -> pd.DataFrame:
         part = {name: cells[rows] for name, cells in columns.items()}
-        free = {k: v for k, v in part.items() if text is not True and k not in (text or ())}
-        numbers = read_numbers(free, decimal, separator)
+        numbers = numeric_columns(part, decimal, separator, text)
         return pd.DataFrame(
-            {
-                name: numbers[name].to_numpy(False) if name in numbers else as_text(cells)
-                for name, cells in part.items()
-            }
+            {name: numbers[name] if name in numbers else as_text(part[name]) for name in part}
         )
 
     table = typed(slice(None))

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from stickbreak.data.cells import show
 from stickbreak.errors import InputError
@@ -14,7 +17,7 @@ from stickbreak.errors import InputError
 GAP_WORDS = pa.array(["na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-"])
 
 # Only 0 itself starts with a zero, so that an id such as 007 is no number.
-_WHOLE = r"[-+]?(0|[1-9]\d{0,17})"
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _GROUPS = "[ \u00a0\u202f'’]"
 
 
@@ -37,36 +40,40 @@ NUMBER = re.compile(f"{_pattern('.')}|{_pattern(',')}")
 
 def read_numbers(
     columns: Mapping[str, pa.Array], decimal: str | None, separator: str | None
-) -> dict[str, pa.Array]:
+) -> dict[str, NDArray[Any]]:
     """Return, converted, those of ``columns`` that hold only numbers and gaps.
 
     ``separator`` is that of a delimited file, whose numbers may have decimal commas and
-    thousands marks. A spreadsheet has none, and stores its numbers plainly.
+    thousands marks. Other files have none, and store their numbers plainly, unless ``decimal``
+    says otherwise.
     """
-    numbers, rest = {}, {}
-    for name, cells in columns.items():
-        if not _all_match(cells, _WHOLE):
-            gaps = pc.is_in(pc.ascii_lower(cells), GAP_WORDS)
-            cells = pc.if_else(gaps, None, cells)
-            if cells.null_count == len(cells):
-                continue
-            if not _all_match(cells, _WHOLE):
-                rest[name] = cells
-                continue
-        numbers[name] = pc.ascii_ltrim(cells, "+").cast(pa.int64())
-
-    marks = "." if separator is None else decimal or ".,"
+    numbers, rest = _integer_columns(columns), {}
+    for name in (name for name in columns if name not in numbers):
+        cells = columns[name]
+        cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), GAP_WORDS), None, cells)
+        if cells.null_count < len(cells):
+            rest[name] = cells
+    is_plain = separator is None and decimal is None
+    marks = "." if is_plain else decimal or ".,"
     readable = {
-        mark: [
-            name
-            for name, cells in rest.items()
-            if _all_match(cells, _pattern(mark, grouped=separator is not None))
-            and not _all_match(cells, r"\d+")  # too long for an integer, so an id
-        ]
+        mark: [x for x in rest if _all_match(rest[x], _pattern(mark, grouped=not is_plain))]
         for mark in marks
     }
     mark = marks if len(marks) == 1 else _decimal_mark(rest, readable, separator)
-    return numbers | {name: _convert(rest[name], mark) for name in readable[mark]}
+    converted = {name: _convert(rest[name], mark) for name in readable[mark]}
+    return numbers | {name: cells for name, cells in converted.items() if cells is not None}
+
+
+def _integer_columns(columns: Mapping[str, pa.Array]) -> dict[str, NDArray[np.int64]]:
+    """Convert the columns of plain integers all at once, since there may be thousands."""
+    names = [name for name, cells in columns.items() if _INTEGER.fullmatch(str(cells[0].as_py()))]
+    if not names:
+        return {}
+    cells = pa.concat_arrays([columns[name] for name in names])
+    fits = pc.match_substring_regex(cells, f"^{_INTEGER.pattern}$").fill_null(False)
+    values = pc.if_else(fits, cells, "0").cast(pa.int64()).to_numpy().reshape(len(names), -1)
+    whole = fits.to_numpy(zero_copy_only=False).reshape(len(names), -1).all(axis=1)
+    return {names[position]: values[position] for position in np.flatnonzero(whole)}
 
 
 def as_text(cells: pa.Array) -> pd.Series:
@@ -85,8 +92,12 @@ def _decimal_mark(
         return usual
     # With no evidence a point is a decimal mark, except in a file that favours decimal commas.
     doubtful = "[.,]" if needed or usual == "," else ","
-    for name in (name for name in readable["."] if name in readable[","]):
-        cells = columns[name].filter(pc.match_substring_regex(columns[name], doubtful))
+    either = set(readable[","])
+    for name in (name for name in readable["."] if name in either):
+        # Whoever writes 950 beside 3.750 does not pad decimals, so that zero marks thousands.
+        unpadded = pc.any(pc.utf8_is_digit(columns[name])).as_py()
+        pattern = doubtful + r"|\.\d\d0$" * bool(unpadded)
+        cells = columns[name].filter(pc.match_substring_regex(columns[name], pattern))
         if len(cells):
             raise InputError(
                 f"{show(cells[0].as_py())} in column {show(name)} may have a decimal mark or a "
@@ -96,13 +107,15 @@ def _decimal_mark(
     return needed[0] if needed else "."
 
 
-def _convert(cells: pa.Array, decimal: str) -> pa.Array:
-    if not _all_match(cells, r"[-+.\deE]*" if decimal == "." else r"[-+\d]*"):
-        cells = pc.replace_substring_regex(cells, f"{_GROUPS}|[{_thousands(decimal)}]", "")
+def _convert(cells: pa.Array, decimal: str) -> NDArray[Any] | None:
+    """Return numbers, or None for digits that a float would round, which are ids."""
+    if not _all_match(cells, r"[-.\deE]*" if decimal == "." else r"[-\d]*"):
+        cells = pc.replace_substring_regex(cells, f"^[+]|{_GROUPS}|[{_thousands(decimal)}]", "")
         cells = pc.replace_substring(pc.replace_substring(cells, decimal, "."), "−", "-")
-        if _all_match(cells, _WHOLE):
-            return pc.ascii_ltrim(cells, "+").cast(pa.int64())
-    return cells.cast(pa.float64())
+    is_whole = _all_match(cells, _INTEGER.pattern)
+    if not is_whole and _all_match(cells, r"\d+"):
+        return None
+    return cells.cast(pa.int64() if is_whole else pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def _all_match(cells: pa.Array, pattern: str) -> bool:

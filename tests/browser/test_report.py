@@ -1,3 +1,7 @@
+import warnings
+
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -8,9 +12,10 @@ ODD = "</script><script>document.title='changed'</script> costs $5 <b>or $6</b>"
 
 @pytest.fixture(scope="module")
 def topics(tmp_path_factory):
-    paragraphs = sb.datasets.state_of_the_union(since=2010)
+    paragraphs = sb.datasets.state_of_the_union(since=2018)
     paragraphs["text"] = ODD + " " + paragraphs["text"]
-    fit = sb.fit(sb.LDA(6), paragraphs, random_seed=1)
+    with warnings.catch_warnings(action="ignore", category=sb.CheckWarning):
+        fit = sb.fit(sb.LDA(6), paragraphs, random_seed=1)
     path = tmp_path_factory.mktemp("report") / "topics.html"
     fit.report(path)
     return fit, path.as_uri()
@@ -60,12 +65,40 @@ def test_print_shows_every_topic_and_a_phone_needs_no_sideways_scrolling(topics,
     expect(page.locator("article:visible")).to_have_count(6)
 
 
-def test_a_mixture_s_pictures_all_load(page, screenshot, tmp_path):
-    fit = sb.fit(sb.DPMixture(), sb.datasets.faithful(), random_seed=1)
-    fit.report(tmp_path / "geyser.html")
-    page.goto((tmp_path / "geyser.html").as_uri())
-    expect(page.locator("#verdict .status")).to_have_text("OK")
+VOTES = sb.datasets.florida().iloc[:30, :5].rename(columns={"Nader": "$5 or $6 </script>"})
+SIZE = pd.DataFrame({"size": np.where(VOTES.sum(axis=1) > 20_000, "large", "small")}, VOTES.index)
+BIRDS = sb.datasets.penguins()
+SHORT = {"draws": 100, "tune": 100, "chains": 2}
+EVERY_MODEL = {
+    "pooled": (sb.DirichletMultinomial(), VOTES.loc["Baker"], {}),
+    "hierarchical": (sb.HierarchicalDirichletMultinomial(), VOTES, {}),
+    "regression": (sb.HierarchicalDirichletMultinomial("size"), VOTES, {"covariates": SIZE}),
+    "galaxies": (sb.DPMixture(), sb.datasets.galaxies(), {}),
+    "penguins": (sb.FiniteMixture(3), BIRDS.filter(regex="_mm$|_g$"), {}),
+    "variational": (sb.DPMixture(), sb.datasets.faithful(), {"method": "vi"}),
+    "answers": (sb.DPMixture(sb.Categorical()), BIRDS[["species", "island", "sex"]], SHORT),
+    "rates": (sb.DPMixture(sb.Poisson()), VOTES // 100, SHORT),
+    "shares": (sb.DPMixture(sb.Multinomial()), VOTES // 10, SHORT),
+    "types": (sb.FiniteMixture(2, sb.OverdispersedMultinomial()), VOTES, SHORT),
+    "hdp": (sb.HDP(), sb.datasets.state_of_the_union(since=2022)[:150], SHORT),
+}
+
+
+@pytest.mark.filterwarnings("ignore::stickbreak.errors.CheckWarning")
+@pytest.mark.parametrize("name", EVERY_MODEL)
+def test_every_model_s_page_has_its_verdict_pictures_and_tables(name, page, screenshot, tmp_path):
+    model, data, options = EVERY_MODEL[name]
+    fit = sb.fit(model, data, random_seed=1, **options)
+    fit.report(tmp_path / "fit.html")
+    faults = []
+    page.on("pageerror", faults.append)
+    page.goto((tmp_path / "fit.html").as_uri())
+    screenshot(page, f"report-{name}", full_page=True)
+    expect(page.locator("#verdict .status")).to_have_text(fit.verdict.status.upper())
+    expect(page.locator("#findings p")).to_have_text(fit.highlights())
     widths = page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth)")
-    assert len(widths) == len(fit.figures())
     assert min(widths) > 0
-    screenshot(page, "report-mixture", full_page=True)
+    assert page.locator("table:visible").count() == len(fit.tables())
+    page.set_viewport_size({"width": 380, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert faults == []

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -52,7 +53,9 @@ def test_help_loads_no_numerical_library():
     assert (done.returncode, "stickbreak demo" in done.stdout) == (0, True)
 
 
-@pytest.mark.parametrize("command", "demo counts cluster topics report predict resume".split())
+@pytest.mark.parametrize(
+    "command", ["demo", "counts", "cluster", "topics", "report", "predict", "resume"]
+)
 def test_every_command_has_help_with_an_example(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
@@ -105,6 +108,7 @@ def test_cluster_then_predict_and_resume(tmp_path):
 def test_a_failed_check_has_its_own_exit_code_and_still_saves(tmp_path):
     result = run("cluster", "geyser.csv", "--draws", 10, "--tune", 0, "--seed", 1, "--out", "f.nc")
     assert (result.code, "FAILED" in result.out, (tmp_path / "f.nc").exists()) == (3, True, True)
+    assert "stickbreak resume f.nc --out f.nc" in result.out
     assert run("predict", "f.nc", "geyser.csv").code == 3
 
 
@@ -116,6 +120,32 @@ def test_topics_then_predict(tmp_path):
     (tmp_path / "new.csv").write_text("id,text\n007,Loan and debt\n008,A cow and a horse\n")
     loan, cow = run_json("predict", "fit.nc", "new.csv")["rows"]
     assert (loan["id"], loan["money"] > 0.8, cow["money"] < 0.2) == ("007", True, True)
+
+
+def test_one_seed_gives_the_same_topics_in_a_fresh_process(tmp_path):
+    sb.datasets.state_of_the_union(2020)[:60].to_csv("posts.csv", index=False)
+    words = [
+        "topics",
+        "posts.csv",
+        "--topics",
+        "3",
+        "--seed",
+        "1",
+        "--draws",
+        "20",
+        "--tune",
+        "20",
+        "--json",
+    ]
+    here = run(*words, "--cores", 1)
+    done = subprocess.run(
+        [sys.executable, "-m", "stickbreak.cli", *words, "--cores", "2"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYTHONHASHSEED": "7"},
+    )
+    assert (done.returncode, done.stdout) == (here.code, here.out)
+    assert len(json.loads(done.stdout)["summary"]) == 3
 
 
 def test_a_formula_predicts_from_covariates_alone(tmp_path):

@@ -5,8 +5,8 @@ from stickbreak.cli.count_tables import load_counts
 from stickbreak.cli.documents import load_documents
 from stickbreak.cli.inputs import load_rows
 from stickbreak.cli.parser import build_parser
-from stickbreak.data.answers import as_answers
-from stickbreak.data.measurements import as_measurements
+from stickbreak.data.answers import Answers, as_answers
+from stickbreak.data.measurements import Measurements, as_measurements
 from stickbreak.errors import InputError
 
 
@@ -29,6 +29,8 @@ def options(tmp_path):
         ("NA\nnull\nNA\n", ""),
         ("id,word\n1,NA\n2,null\n3,NA\n", ""),
         ("word,colour\nNA,red\nnull,red\nNA,red\n", "--category word"),
+        ("word,count,percent,note\nNA,2,66.7,\nnull,1,33.3,rare\n", ""),
+        ("word,x,n\nNA,07,2\nnull,07,1\nNA,7,9\n", "--where x=07"),
         ("word,x,n\nNA,a,1\nnull,a,1\nNA,b,1\n", "--category word --count n"),
     ],
 )
@@ -67,6 +69,8 @@ def test_a_table_in_every_layout(options, content, flags):
     [
         ("s,t,n\nx,a,5\nx,b,1\ny,b,2\n", "long form.*--category"),
         ("plate,allele,count\n1,12,5\n1,13,1\n2,12,2\n", "long form"),
+        ("site,allele,count\nx,<12,5\nx,13,1\ny,13,2\n", "long form"),
+        ("word,n\nTotal,7\na,5\nb,2\n", "'Total' is the sum"),
         ("word,colour\na,red\nb,red\n", "--category"),
         ("colour,n\nred,5\nblue,many\ngreen,2\n", "'many' at row 2, column 'n'"),
         ("a:b\n1:2\n3:4\n", "--sep"),
@@ -76,6 +80,41 @@ def test_a_table_in_every_layout(options, content, flags):
 def test_unclear_counts_are_refused(options, content, message):
     with pytest.raises(InputError, match=message):
         load_counts(options("counts", content))
+
+
+def test_lines_that_are_added_up_or_look_alike_are_pointed_out(options):
+    content = "locus,taxon,n\nx,oak,1\ny,oak,2\ny,OAK,4\n"
+    counts, _, account = load_counts(options("counts", content, "--category taxon --count n"))
+    assert counts.to_frame().to_dict("records") == [{"oak": 3, "OAK": 4}]
+    assert "--where" in account.notes[0]
+    assert "look alike: 'oak', 'OAK'" in account.notes[1]
+    with pytest.raises(InputError, match="No row has 'z' in 'locus', only 'x', 'y'"):
+        load_counts(options("counts", content, "--where locus=z"))
+
+
+def test_new_counts_forgive_the_case_of_a_name_unless_it_matters(options):
+    new = options("predict fit.nc", "id,OAK,A\nx,5,1\ny,0,2\n")
+    counts = load_counts(new, categories=pd.Index(["oak", "a", "A"]))[0]
+    assert counts.to_frame().loc["x"].to_dict() == {"oak": 5, "A": 1}
+
+
+def test_numbers_stored_as_text_name_the_option_that_reads_them(options):
+    content = '{"id": "x", "a": "5", "b": "1"}\n{"id": "y", "a": "0", "b": "2"}\n'
+    for categories in (None, pd.Index(["a", "b"])):
+        with pytest.raises(InputError, match=r"stored as text.*--decimal"):
+            load_counts(options("counts", content, name="t.jsonl"), categories=categories)
+    counts = load_counts(options("counts", content, "--decimal .", "t.jsonl"))[0]
+    assert counts.matrix.toarray().tolist() == [[5, 1], [0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("lines", "kind"),
+    [("0,1 1,1 1, 0,0", Answers), ("y,n n,n y,y n,y", Answers), ("0,1 1,2 1,3 0,1", Measurements)],
+)
+def test_choices_are_told_from_measurements(options, lines, kind):
+    content = "id,a,b\n" + "".join(f"{i},{line}\n" for i, line in enumerate(lines.split()))
+    data, _ = load_rows(options("cluster", content), None)
+    assert (type(data), list(data.columns)) == (kind, ["a", "b"])
 
 
 def test_covariates_come_from_the_same_file_or_another(options, tmp_path):

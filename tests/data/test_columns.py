@@ -29,6 +29,18 @@ def test_a_total_is_known_by_its_sums_or_its_name(name, extra):
     assert set_aside(table, "counts") == {"county": "not numbers", name: "a total"}
 
 
+@pytest.mark.parametrize("kind", ["counts", "measurements"])
+def test_a_subtotal_is_known_beside_other_numbers(kind):
+    table = VOTES[["Gore", "Bush"]].assign(**{"Total votes": VOTES["Gore"] + VOTES["Bush"]})
+    table["total_area"] = VOTES["Nader"] * 1000
+    assert set_aside(table, kind) == {"Total votes": "a total"}
+
+
+def test_shuffled_row_numbers_are_not_data():
+    table = VOTES.assign(key=np.random.default_rng(0).permutation(len(VOTES)))
+    assert set_aside(table, "counts")["key"] == "row numbers"
+
+
 @pytest.mark.parametrize("names", ["yes no", "case control", "treatment placebo", "total other"])
 def test_ordinary_category_names_are_counts(names):
     assert not set_aside(pd.DataFrame([[12, 30], [25, 9]], columns=names.split()), "counts")

@@ -73,7 +73,7 @@ def test_other_layouts_give_the_same_table():
         ([1, np.inf], "infinite"),
         (TABLE / 10, "row 'x', column 'a' is fractional .0.1.*proportions"),
         (TABLE.assign(group="u"), "column 'group'.*from_table"),
-        (TABLE.assign(Total=TABLE.sum(axis=1)), "column 'Total' is the sum"),
+        (TABLE.assign(Total=TABLE.sum(axis=1)), "category 'Total' is the sum"),
         (pd.concat([TABLE, TABLE.sum().to_frame("All").T]), "row 'All' is the sum"),
         (TABLE.set_axis(list("aab"), axis=1), "repeat: 'a'"),
         (["a", None], "row 1 is missing"),

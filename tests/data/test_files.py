@@ -79,6 +79,7 @@ def test_every_format_gives_the_same_table(tmp_path):
     [
         ('a,b\nx,"1,234"\n', "--decimal", {"decimal": ","}, {"a": ["x"], "b": [1.234]}),
         ("a;b\nx;1.234\n", "--decimal", {"decimal": ","}, {"a": ["x"], "b": [1234]}),
+        ("a\tb\nx\t3.750\ny\t950\n", "--decimal", {"decimal": ","}, {"b": [3750, 950]}),
         ("a\n1,5\n2,5\n", "--sep", {"sep": ";"}, {"a": [1.5, 2.5]}),
         ('a,b\n3.600,"1,2"\n', "--decimal", {"decimal": "."}, {"a": [3.6], "b": ["1,2"]}),
         ("Birds, 2009x\n\na,b\nx,y\nz,w\n", "--skip", {"skip": 1}, {"a": ["x", "z"]}),
@@ -166,6 +167,31 @@ def test_notes_ahead_of_the_data_need_a_sheet_name(tmp_path):
     with pytest.raises(InputError, match=r"'data'.*--sheet"):
         read_table(tmp_path / "t.xlsx")
     assert read_table(tmp_path / "t.xlsx", sheet="data")["b"].tolist() == [2.5, 4]
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.jsonl", "t.parquet"])
+def test_typed_formats_take_the_options_for_numbers_and_gaps(tmp_path, name):
+    table = pd.DataFrame(
+        {"id": ["007", "8"], "typed": [1.125, -999], "text": ["1.234,5", "2"], "word": ["x", "?"]}
+    )
+    writers = {"t.xlsx": table.to_excel, "t.parquet": table.to_parquet}
+    if name in writers:
+        writers[name](tmp_path / name, index=False)
+    else:
+        table.to_json(tmp_path / name, orient="records", lines=True)
+    assert read_table(tmp_path / name)["text"].tolist() == ["1.234,5", "2"]
+    found = read_table(tmp_path / name, decimal=",", missing=["-999", "?"])
+    expected = table.assign(typed=[1.125, np.nan], text=[1234.5, 2], word=["x", np.nan])
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_ids_that_look_like_decimals_stay_text(read):
+    table = read("sample_id,size,change\n1.10,1.10,+2\n1.1,2e5,-3\n")
+    assert table.to_dict("list") == {
+        "sample_id": ["1.10", "1.1"],
+        "size": [1.1, 2e5],
+        "change": [2, -3],
+    }
 
 
 def test_text_columns_and_long_cells_are_kept_whole(read):
