@@ -18,12 +18,13 @@ from stickbreak.data import text as words_of
 from stickbreak.data.cells import is_unlabelled, require_unique, show_all
 from stickbreak.data.corpus_files import read_documents
 from stickbreak.data.text_filters import (
-    LANGUAGE_NAMES,
     Reading,
     StopWords,
+    Tally,
     choose_words,
-    filter_columns,
+    filter_words,
 )
+from stickbreak.data.text_stop_words import LANGUAGE_NAMES
 from stickbreak.errors import InputError
 from stickbreak.limits import whole_number
 
@@ -117,27 +118,25 @@ class Corpus:
     ) -> None:
         source = sources.identify(data, text)
         given = sources.as_vocabulary(vocabulary)
-        reading = _start_reading(source, tokenizer, phrases)
+        reading = start_reading(source.form, tokenizer, phrases)
         raw = source.form == "texts" and given is None
         if source.form in ("texts", "tokens"):
-            tokens = _tokens(source, reading)
-            if source.form == "texts" and tokenizer is None:
-                words_of.require_spaces(tokens)
+            tokens = first_tokens(source, reading)
             totals = np.bincount(tokens.codes, minlength=len(tokens.words))
             reading = choose_words(reading, tokens.words, totals, stop_words, raw)
             if phrases:
                 eligible = reading.wanted(tokens.words) & (tokens.words != words_of.BREAK)
                 reading = replace(reading, phrases=words_of.find_phrases(tokens, eligible))
                 tokens = words_of.join_phrases(tokens, reading.phrases)
-            matrix, words = tokens.counts(), tokens.words
+            matrix, words = count_tokens(tokens, source)
         else:
-            source, matrix, words = _counts(source, given)
+            source, matrix, words = sources.count(source, given)
             reading = choose_words(reading, words, matrix.sum(axis=0), stop_words, raw)
         if given is not None:
             require_unique(given, "word")
-            matrix, words = _over(matrix, words, given), given
-        kept, reading = filter_columns(
-            matrix, words, reading, min_documents, max_share, max_words, raw
+            matrix, words = recount(matrix, words, given), given
+        kept, reading = filter_words(
+            Tally.of(matrix, words), reading, min_documents, max_share, max_words, raw
         )
         if not len(kept):
             raise InputError(f"None of the {matrix.shape[0]:,} documents has a word to count.")
@@ -163,7 +162,7 @@ class Corpus:
             excerpts = pd.Index([_start_of(t, excerpt) for t in source.documents], dtype=str)
         labelled = sources.label(source, matrix.shape[0], ids, metadata)
         vars(self).update(
-            matrix=_canonical(matrix),
+            matrix=canonical(matrix),
             ids=labelled.index,
             vocabulary=vocabulary,
             metadata=labelled,
@@ -232,7 +231,7 @@ class Corpus:
         """Return the documents at ``positions``, over the same vocabulary."""
         at = np.asarray(positions)
         return self._replace(
-            matrix=_canonical(self.matrix[at]),
+            matrix=canonical(self.matrix[at]),
             ids=self.ids[at],
             metadata=self.metadata.iloc[at],
             excerpts=None if self.excerpts is None else self.excerpts[at],
@@ -252,12 +251,9 @@ class Corpus:
             numbered = source.form == "pairs"
             if source.form in ("texts", "tokens"):
                 tokens = words_of.join_phrases(_tokens(source, self.reading), self.reading.phrases)
-                matrix, words = tokens.counts(), tokens.words
-                if source.form == "texts":
-                    present = np.flatnonzero(words != words_of.BREAK)
-                    matrix, words = matrix[:, present], words[present]
+                matrix, words = count_tokens(tokens, source)
             else:
-                source, matrix, words = _counts(source, None)
+                source, matrix, words = sources.count(source, None)
             new._fill(source, matrix, words, self.reading)
         if new.vocabulary.equals(self.vocabulary):
             return new
@@ -268,7 +264,7 @@ class Corpus:
                     f"has {len(self.vocabulary):,} words. Name them with "
                     "sb.Corpus(matrix, vocabulary=...)."
                 )
-            matrix = _over(new.matrix, new.vocabulary, pd.RangeIndex(len(self.vocabulary)))
+            matrix = recount(new.matrix, new.vocabulary, pd.RangeIndex(len(self.vocabulary)))
             offered = new.matrix.sum()
         else:
             if is_unlabelled(self.vocabulary) and new.vocabulary.dtype.kind not in "iu":
@@ -276,11 +272,11 @@ class Corpus:
                     "The fit's columns have no names, so words cannot be matched to them. Give "
                     "new documents as a matrix too, or fit sb.Corpus(matrix, vocabulary=...)."
                 )
-            matrix = _over(new.matrix, new.vocabulary, self.vocabulary)
+            matrix = recount(new.matrix, new.vocabulary, self.vocabulary)
             meant = self.reading.wanted(new.vocabulary) | new.vocabulary.isin(self.vocabulary)
             offered = new.matrix.sum(axis=0) @ meant
         return new._replace(
-            matrix=_canonical(matrix),
+            matrix=canonical(matrix),
             vocabulary=self.vocabulary,
             reading=self.reading,
             dropped_share=float(1 - matrix.sum() / offered) if offered else 0.0,
@@ -292,14 +288,15 @@ def as_corpus(data: Any) -> Corpus:
     return data if isinstance(data, Corpus) else Corpus(data)
 
 
-def _start_reading(source: sources.Source, tokenizer: Any, phrases: Any) -> Reading:
+def start_reading(form: str, tokenizer: Any, phrases: Any = False) -> Reading:
+    """Return how documents of one form are to be split, once the options are known to apply."""
     if not isinstance(phrases, bool):
         raise InputError(f"phrases must be True or False, not {phrases!r:.60}.")
-    if phrases and source.form not in ("texts", "tokens"):
+    if phrases and form not in ("texts", "tokens"):
         raise InputError("phrases need the order of the words, which counts do not have.")
     if tokenizer is None:
         return Reading()
-    if not callable(tokenizer) or source.form != "texts":
+    if not callable(tokenizer) or form != "texts":
         raise InputError("tokenizer must be a function, and applies only to raw text.")
     name = getattr(tokenizer, "__name__", type(tokenizer).__name__)
     return Reading(tokenizer_name=name, tokenizer=tokenizer)
@@ -309,15 +306,23 @@ def _tokens(source: sources.Source, reading: Reading) -> words_of.Tokens:
     return (reading.split if source.form == "texts" else words_of.encode)(source.documents)
 
 
-def _counts(
-    source: sources.Source, vocabulary: pd.Index | None
-) -> tuple[sources.Source, sp.csr_array, pd.Index]:
-    count = sources.count_pairs if source.form == "pairs" else sources.count_matrix_source
-    counts = count(source, vocabulary)
-    return source._replace(ids=counts.rows), counts.matrix, counts.categories
+def first_tokens(source: sources.Source, reading: Reading) -> words_of.Tokens:
+    """Return the tokens from which a vocabulary is to be chosen."""
+    tokens = _tokens(source, reading)
+    if source.form == "texts" and reading.tokenizer is None:
+        words_of.require_spaces(tokens)
+    return tokens
 
 
-def _over(matrix: sp.csr_array, words: pd.Index, vocabulary: pd.Index) -> sp.csr_array:
+def count_tokens(tokens: words_of.Tokens, source: sources.Source) -> tuple[sp.csr_array, pd.Index]:
+    """Return the counts and their words, without the marks that punctuation left in texts."""
+    if source.form != "texts":
+        return tokens.counts(), tokens.words
+    present = np.flatnonzero(tokens.words != words_of.BREAK)
+    return tokens.counts()[:, present], tokens.words[present]
+
+
+def recount(matrix: sp.csr_array, words: pd.Index, vocabulary: pd.Index) -> sp.csr_array:
     """Return counts of ``words`` as counts of ``vocabulary``, dropping the words that it lacks."""
     target = vocabulary.get_indexer(words)
     known = np.flatnonzero(target >= 0)
@@ -325,7 +330,8 @@ def _over(matrix: sp.csr_array, words: pd.Index, vocabulary: pd.Index) -> sp.csr
     return matrix @ sp.csr_array(cells, shape=(len(words), len(vocabulary)))
 
 
-def _canonical(matrix: sp.csr_array) -> sp.csr_array:
+def canonical(matrix: sp.csr_array) -> sp.csr_array:
+    """Return counts as int32 with sorted indices, refusing a corpus that is past the limits."""
     tokens = matrix.data.sum(dtype=np.int64)
     if tokens > MAX_TOKENS or matrix.shape[1] > sources.MAX_WORDS:
         raise InputError(

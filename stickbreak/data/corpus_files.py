@@ -2,10 +2,10 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -14,20 +14,22 @@ import scipy.sparse as sp
 from stickbreak.data.cells import show, show_all
 from stickbreak.data.columns import id_column, text_column
 from stickbreak.data.corpus_sources import as_vocabulary, numbered_cells
-from stickbreak.data.files import open_text, read_table, table_format
+from stickbreak.data.files import COMPRESSED, open_text, read_table, table_format
 from stickbreak.errors import InputError
 from stickbreak.limits import require_memory
+from stickbreak.processes.compiled import Array
 
 FORMATS = ("folder", "lines", "table", "uci", "ldac", "mm")
+#: Lines of a UCI file that are parsed at a time.
+UCI_LINES = 2**21
 
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _TEXT_FILES = ("", ".txt", ".text", ".md", ".rst")
 _BY_SUFFIX = {".mm": "mm", ".mtx": "mm", ".ldac": "ldac", ".lda-c": "ldac", ".dat": "ldac"}
 
 
-def _plain(path: Path) -> Path:
+def uncompressed(path: Path) -> Path:
     """Return the path without a suffix that says how it is compressed."""
-    return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
 
 
 def corpus_format(path: str | PathLike[str]) -> str:
@@ -35,9 +37,11 @@ def corpus_format(path: str | PathLike[str]) -> str:
     path = Path(path)
     if path.is_dir():
         return "folder"
-    if path.name.startswith("docword.") or _plain(path).suffix.lower() == ".uci":
+    if path.name.startswith("docword.") or uncompressed(path).suffix.lower() == ".uci":
         return "uci"
-    return _BY_SUFFIX.get(_plain(path).suffix.lower(), "table" if table_format(path) else "lines")
+    return _BY_SUFFIX.get(
+        uncompressed(path).suffix.lower(), "table" if table_format(path) else "lines"
+    )
 
 
 def _content(path: Path, encoding: str) -> str:
@@ -45,32 +49,43 @@ def _content(path: Path, encoding: str) -> str:
         return stream.read()
 
 
-def _lines(path: Path, encoding: str) -> pd.Series:
-    """Return the lines that are not blank, by line number."""
-    lines = _content(path, encoding).split("\n")
-    written = {number: line for number, line in enumerate(lines, 1) if line.strip()}
-    if not written:
+def numbered_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
+    """Yield the lines that are not blank, with their numbers."""
+    empty = True
+    with open_text(path, encoding=encoding) as stream:
+        for number, line in enumerate(stream, 1):
+            if not line.isspace():
+                empty = False
+                yield number, line.removesuffix("\n")
+    if empty:
         raise InputError(f"{path} is empty.")
-    return pd.Series(written, dtype=object).rename_axis("line")
 
 
-def _folder(path: Path, encoding: str) -> pd.DataFrame:
-    """Return each text file by its relative path, with the subfolder that it is in."""
+def lines_column(lines: Iterable[tuple[int, str]]) -> pd.Series:
+    """Return numbered lines as documents."""
+    return pd.Series(dict(lines), dtype=object).rename_axis("line")
+
+
+def text_files(path: Path) -> list[Path]:
+    """Return the relative path of each text file in a folder."""
     names = sorted(
         name
         for name in (file.relative_to(path) for file in path.rglob("*") if file.is_file())
-        if (_plain(name).suffix.lower() in _TEXT_FILES or name.suffix[1:].isdigit())
+        if (uncompressed(name).suffix.lower() in _TEXT_FILES or name.suffix[1:].isdigit())
         and not any(part.startswith(".") for part in name.parts)
     )
     if not names:
         raise InputError(f"{path} holds no text files ({', '.join(_TEXT_FILES[1:])} or no suffix).")
-    table = pd.DataFrame(
-        {"text": [_content(path / name, encoding) for name in names]},
-        index=pd.Index([name.as_posix() for name in names], name="file"),
-    )
-    if any(len(name.parts) > 1 for name in names):
-        table["folder"] = [name.parent.as_posix() for name in names]
-    return table
+    return names
+
+
+def files_table(path: Path, names: list[Path], encoding: str) -> pd.DataFrame:
+    """Return each file's text by its relative path, with the subfolder that it is in."""
+    columns = {
+        "text": [_content(path / name, encoding) for name in names],
+        "folder": [name.parent.as_posix() for name in names],
+    }
+    return pd.DataFrame(columns, pd.Index([name.as_posix() for name in names], name="file"))
 
 
 def _require_room(path: Path, n_documents: int) -> None:
@@ -79,35 +94,62 @@ def _require_room(path: Path, n_documents: int) -> None:
     )
 
 
-def _uci(path: Path, encoding: str, vocabulary: pd.Index | None) -> sp.coo_array:
-    """Read three header lines (documents, words, cells), then "document word count" from 1."""
+def _uci_numbers(path: Path, stream: TextIO, n_lines: int, width: int) -> Array:
+    try:
+        # Too few lines are reported by the caller, against the header.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            numbers = np.loadtxt(stream, dtype=np.int64, ndmin=2, max_rows=n_lines)
+        if numbers.size and numbers.shape[1] != width:
+            raise ValueError(f"a line has {numbers.shape[1]} numbers in place of {width}")
+    except UnicodeError:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path} is not in UCI bag-of-words format: {error}") from error
+    return numbers.reshape(-1, width)
+
+
+def uci_cells(path: Path, encoding: str) -> Iterator[sp.coo_array]:
+    """Yield the cells of a UCI file some lines at a time, each time in the whole corpus's shape.
+
+    Three header lines give the documents, words and cells, and each other line is
+    "document word count", numbered from 1.
+    """
     with open_text(path, encoding=encoding) as stream:
-        try:
-            n_documents, n_words, n_cells = (int(stream.readline()) for _ in range(3))
-            # An empty body is reported below, against the header.
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
-                cells = np.loadtxt(stream, dtype=np.int64, ndmin=2)
-        except (ValueError, OverflowError) as error:
-            raise InputError(f"{path} is not in UCI bag-of-words format: {error}") from error
-    if cells.shape != (n_cells, 3):
+        header = _uci_numbers(path, stream, 3, 1).ravel().tolist()
+        if len(header) < 3 or min(header) < 1:
+            raise InputError(f"{path} is not in UCI bag-of-words format: it lacks the header.")
+        shape, done = (header[0], header[1]), 0
+        _require_room(path, max(shape))
+        while len(cells := _uci_numbers(path, stream, UCI_LINES, 3)):
+            outside = ((cells[:, :2] < 1) | (cells[:, :2] > shape)).any(axis=1)
+            if outside.any():
+                raise InputError(
+                    f"Line {done + outside.argmax() + 4:,} of {path} is outside the header's "
+                    f"{shape[0]:,} documents and {shape[1]:,} words, which are numbered from 1."
+                )
+            done += len(cells)
+            yield sp.coo_array((cells[:, 2].copy(), tuple(cells[:, :2].T - 1)), shape)
+    if done != header[2]:
         raise InputError(
-            f"{path} should have {n_cells:,} lines of three numbers after its header, "
-            f"but has {len(cells):,} lines of {cells.shape[1]}. It may be cut short."
+            f"{path} should have {header[2]:,} lines of three numbers after its header, "
+            f"but has {done:,}. It may be cut short."
         )
-    outside = (cells[:, :2] < 1).any(axis=1) | (cells[:, :2] > (n_documents, n_words)).any(axis=1)
-    if outside.any():
-        raise InputError(
-            f"Line {outside.argmax() + 4:,} of {path} is outside the header's {n_documents:,} "
-            f"documents and {n_words:,} words, which are numbered from 1."
-        )
-    _require_room(path, max(n_documents, n_words))
-    return sp.coo_array((cells[:, 2], tuple(cells[:, :2].T - 1)), (n_documents, n_words))
 
 
-def _ldac(path: Path, encoding: str, vocabulary: pd.Index | None) -> sp.coo_array:
+def _uci(path: Path, encoding: str, vocabulary: pd.Index | None) -> sp.coo_array:
+    parts = list(uci_cells(path, encoding))
+    counts, rows, columns = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("data", "row", "col")
+    )
+    return sp.coo_array((counts, (rows, columns)), parts[0].shape)
+
+
+def ldac_cells(
+    path: Path, lines: Iterable[tuple[int, str]], vocabulary: pd.Index | None
+) -> sp.coo_array:
     """Read a document a line: its number of distinct words, then "word:count" from 0."""
     documents = []
-    for number, line in _lines(path, encoding).items():
+    for number, line in lines:
         try:
             values = np.array(line.replace(":", " ").split(), dtype=np.int64)
             if len(values) != 1 + 2 * values[0] or line.count(":") != values[0]:
@@ -121,6 +163,10 @@ def _ldac(path: Path, encoding: str, vocabulary: pd.Index | None) -> sp.coo_arra
     rows = np.repeat(np.arange(len(documents)), [len(pairs) for pairs in documents])
     columns, counts = np.concatenate(documents).T
     return numbered_cells(rows, columns, counts, len(documents), vocabulary)
+
+
+def _ldac(path: Path, encoding: str, vocabulary: pd.Index | None) -> sp.coo_array:
+    return ldac_cells(path, numbered_lines(path, encoding), vocabulary)
 
 
 def _matrix_market(path: Path, encoding: str, vocabulary: pd.Index | None) -> Any:
@@ -147,11 +193,11 @@ _MATRIX_READERS: dict[str, Callable[[Path, str, pd.Index | None], Any]] = {
 
 
 def _vocabulary_beside(path: Path) -> Path | None:
-    plain = _plain(path)
+    plain = uncompressed(path)
     names = [f"{plain.name}.vocab", f"{plain.stem}.vocab"]
     if plain.name.startswith("docword."):
         names.insert(0, plain.name.replace("docword.", "vocab.", 1))
-    beside = (path.with_name(name + end) for name in names for end in ("", *_COMPRESSED))
+    beside = (path.with_name(name + end) for name in names for end in ("", *COMPRESSED))
     return next((file for file in beside if file.is_file()), None)
 
 
@@ -159,11 +205,10 @@ def _read_vocabulary(path: Path, encoding: str) -> list[str]:
     return [line.strip() for line in _content(path, encoding).rstrip().split("\n")]
 
 
-def read_documents(
-    path: str | PathLike[str], format: str | None, vocabulary: Any, encoding: str, options: Any
-) -> tuple[Any, dict[str, Any]]:
-    """Return a path's documents, and ``options`` with what else ``Corpus`` must be told."""
-    path = Path(path)
+def format_and_words(
+    path: Path, format: str | None, vocabulary: Any, encoding: str
+) -> tuple[str, pd.Index | None]:
+    """Return a path's format, and the vocabulary that is given or lies beside its counts."""
     format = format or corpus_format(path)
     if format not in FORMATS:
         raise InputError(f"format must be one of {show_all(FORMATS)}, not {show(format)}.")
@@ -171,13 +216,24 @@ def read_documents(
         vocabulary = _vocabulary_beside(path)
     if isinstance(vocabulary, str | PathLike):
         vocabulary = _read_vocabulary(Path(vocabulary), encoding)
-    options = options | {"vocabulary": as_vocabulary(vocabulary)}
+    return format, as_vocabulary(vocabulary)
+
+
+def read_documents(
+    path: str | PathLike[str], format: str | None, vocabulary: Any, encoding: str, options: Any
+) -> tuple[Any, dict[str, Any]]:
+    """Return a path's documents, and ``options`` with what else ``Corpus`` must be told."""
+    path = Path(path).expanduser()
+    format, words = format_and_words(path, format, vocabulary, encoding)
+    options = options | {"vocabulary": words}
     if format in _MATRIX_READERS:
-        return _MATRIX_READERS[format](path, encoding, options["vocabulary"]), options
+        return _MATRIX_READERS[format](path, encoding, words), options
     if format == "lines":
-        return _lines(path, encoding), options
+        return lines_column(numbered_lines(path, encoding)), options
     if format == "folder":
-        return _folder(path, encoding), options | {"text": "text"}
+        table = files_table(path, text_files(path), encoding)
+        flat = (table["folder"] == ".").all()
+        return table[["text"]] if flat else table, options | {"text": "text"}
     named = [name for name in (options.get("text"), options.get("ids")) if isinstance(name, str)]
     table = read_table(path, encoding=encoding, text=named)
     if options.get("text") is None:

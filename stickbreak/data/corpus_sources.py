@@ -127,7 +127,13 @@ def as_vocabulary(vocabulary: Iterable[Any] | None) -> pd.Index | None:
     return pd.Index([by_id[number] for number in range(len(by_id))], tupleize_cols=False)
 
 
-def count_matrix_source(source: Source, vocabulary: pd.Index | None) -> Counts:
+def count(source: Source, vocabulary: pd.Index | None) -> tuple[Source, sp.csr_array, pd.Index]:
+    """Validate pairs or a matrix, and return the source with its ids, the counts and the words."""
+    counts = (_count_pairs if source.form == "pairs" else _count_matrix)(source, vocabulary)
+    return source._replace(ids=counts.rows), counts.matrix, counts.categories
+
+
+def _count_matrix(source: Source, vocabulary: pd.Index | None) -> Counts:
     """Validate a matrix or table of counts."""
     matrix = source.documents
     if not isinstance(matrix, Counts | pd.DataFrame):
@@ -137,7 +143,7 @@ def count_matrix_source(source: Source, vocabulary: pd.Index | None) -> Counts:
     return matrix if vocabulary is None else matrix.align(vocabulary)
 
 
-def count_pairs(source: Source, vocabulary: pd.Index | None) -> Counts:
+def _count_pairs(source: Source, vocabulary: pd.Index | None) -> Counts:
     """Validate lists of (id, count) or (word, count). An id is a position in ``vocabulary``."""
     lengths = [len(document) for document in source.documents]
     rows = np.repeat(np.arange(len(lengths)), lengths)

@@ -1,194 +1,63 @@
-"""Corpora that are never all in memory: what they share, and the one on disk."""
+"""A corpus that is never all in memory."""
 
 from __future__ import annotations
 
 import pickle
-import tempfile
-import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
-from itertools import batched, chain, islice
-from operator import add
+from itertools import accumulate
 from os import PathLike
-from typing import IO, Any, NamedTuple, NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
-from stickbreak.data.corpus import Corpus
-from stickbreak.data.files import open_text
-from stickbreak.data.stream_shards import Options, Rows, choose_vocabulary, count_shard, is_block
+from stickbreak.data import stream_dask, stream_sources
+from stickbreak.data.cells import require_unique
+from stickbreak.data.corpus import Corpus, as_corpus
+from stickbreak.data.corpus_files import format_and_words
+from stickbreak.data.corpus_sources import as_vocabulary
+from stickbreak.data.stream_counting import (
+    Options,
+    Summary,
+    Totals,
+    choose_vocabulary,
+    count_block,
+    join_totals,
+)
+from stickbreak.data.stream_shards import Job, OnDisk, scratch_file
+from stickbreak.data.text import Tokenizer
+from stickbreak.data.text_filters import Reading, StopWords, choose_words, frequency_bounds
 from stickbreak.errors import InputError
-from stickbreak.limits import UNSAVED
+from stickbreak.limits import UNSAVED, whole_number
 from stickbreak.processes.compiled import Array
 
-#: Documents read at a time.
-SHARD_DOCUMENTS = 10_000
-#: Non-zero cells gathered from disk before a kernel sees them.
-_CELLS_AT_A_TIME = 2**21
+type FilePath = str | PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class ShardedCorpus(ABC):
-    """Documents in shards. Only their ids and lengths, and the vocabulary, are held here.
+class StreamedCorpus:
+    """A corpus kept on disk or on Dask's workers, for fitting LDA by ``method="vi"``.
 
-    A saved fit keeps those too, but not the shards.
-    """
-
-    #: One empty document with the vocabulary, and the way that new documents are to be read.
-    template: Corpus
-    ids: pd.Index
-    lengths: Array
-    word_counts: Array
-    shards: Any = field(default=None, metadata=UNSAVED)
-
-    excerpts = None
-
-    def _fill(self, template: Corpus, rows: Iterable[Rows], shards: Any) -> None:
-        labels, lengths, word_counts = [], [], np.zeros(len(template.vocabulary), np.int64)
-        for part in rows:
-            labels.append(part.ids)
-            lengths.append(part.lengths)
-            word_counts += part.word_counts
-        ids = pd.RangeIndex(sum(map(len, lengths)))
-        if all(part is not None for part in labels):
-            given = pd.Index.append(labels[0], labels[1:])
-            ids = given if given.is_unique else ids
-        vars(self).update(
-            template=template,
-            ids=ids,
-            lengths=np.concatenate(lengths),
-            word_counts=word_counts,
-            shards=shards,
-        )
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}({len(self):,} documents × {len(self.vocabulary):,} words, "
-            f"{self.lengths.sum():,} tokens)"
-        )
-
-    @property
-    def vocabulary(self) -> pd.Index:
-        """The words."""
-        return self.template.vocabulary
-
-    @property
-    def metadata(self) -> pd.DataFrame:
-        """A table with no columns, since shards keep only their counts."""
-        return pd.DataFrame(index=self.ids)
-
-    def align(self, data: Any) -> Corpus:
-        """Return new documents, read as these were and counted over this vocabulary."""
-        if isinstance(data, ShardedCorpus):
-            data.refuse()
-        return self.template.align(data)
-
-    def refuse(self, *_: Any) -> NoReturn:
-        """Refuse a job that needs the documents in memory."""
-        raise InputError(
-            f"A {type(self).__name__} is read a part at a time, which only fitting LDA by "
-            "method='vi' can do. For anything else, give documents in memory."
-        )
-
-    matrix, take = property(refuse), refuse
-
-    def sum_over[T](self, job: Callable[[sp.csr_array], T], part: int, n_parts: int) -> T:
-        """Return the sum, in order, of ``job`` over rows ``part::n_parts`` of every shard."""
-        if self.shards is None:
-            raise InputError(f"A saved fit does not keep a {type(self).__name__}'s documents.")
-        return self._sum_over(job, slice(part, None, n_parts))
-
-    @abstractmethod
-    def _sum_over[T](self, job: Callable[[sp.csr_array], T], rows: slice) -> T: ...
-
-
-class _Scratch:
-    """Count matrices in an unnamed file, which goes when this object or the process does."""
-
-    class _Place(NamedTuple):
-        offset: int
-        n_documents: int
-        n_cells: int
-
-    def __init__(self, file: IO[bytes], n_words: int) -> None:
-        self.file, self.n_words = file, n_words
-        self.places: list[_Scratch._Place] = []
-        weakref.finalize(self, file.close)
-
-    def append(self, matrix: sp.csr_array) -> None:
-        self.places.append(self._Place(self.file.tell(), matrix.shape[0], matrix.nnz))
-        self.file.write(
-            np.concatenate([matrix.indptr, matrix.indices, matrix.data], dtype=np.int32).data
-        )
-        self.file.flush()
-
-    def read(self, rows: slice) -> Iterator[sp.csr_array]:
-        """Yield the rows of each matrix, mapping only one into memory at a time."""
-        for offset, n_documents, n_cells in self.places:
-            numbers = np.memmap(self.file, np.int32, "r", offset, n_documents + 1 + 2 * n_cells)
-            starts, words, counts = np.split(
-                np.asarray(numbers), [n_documents + 1, n_documents + 1 + n_cells]
-            )
-            matrix = sp.csr_array((n_documents, self.n_words), dtype=np.int32)
-            matrix.indptr, matrix.indices, matrix.data = starts, words, counts
-            yield matrix[np.arange(n_documents)[rows]]
-
-
-def _scratch_file(folder: str | PathLike[str] | None) -> IO[bytes]:
-    try:
-        return tempfile.TemporaryFile(dir=folder)
-    except OSError as error:
-        raise InputError(f"Cannot keep a scratch file in {folder}: {error.strerror}.") from None
-
-
-def _lines(path: str | PathLike[str], encoding: str) -> Iterator[str]:
-    with open_text(path, encoding) as lines:
-        yield from lines
-
-
-def _batches(documents: Any, encoding: str) -> Iterable[Any]:
-    """Return the documents in pieces, each of which `Corpus` could take."""
-    if isinstance(documents, str | PathLike):
-        documents = _lines(documents, encoding)
-    if is_block(documents):
-        return [documents]
-    if not isinstance(documents, Iterable) or isinstance(documents, dict):
-        raise InputError(
-            f"Expected a path or a stream of documents, not {type(documents).__name__}."
-        )
-    stream = iter(documents)
-    head = [*islice(stream, 1)]
-    stream = chain(head, stream)
-    return stream if head and is_block(head[0]) else batched(stream, SHARD_DOCUMENTS)
-
-
-@dataclass(frozen=True, eq=False, init=False, repr=False)
-class StreamedCorpus(ShardedCorpus):
-    """A corpus too large for memory, kept on disk as counts, for LDA's ``method="vi"``.
-
-    The documents are read once, and by the same rules as `Corpus`. Their counts go to a scratch
-    file of 8 bytes for each non-zero cell, which is deleted along with this object.
+    The documents are read once, by the rules of `Corpus`, and only their ids, lengths and metadata
+    stay in memory. A saved fit keeps those, but not the counts.
 
     Parameters
     ----------
     documents
-        The path of a text file, compressed or not, with one document on each line. Or any
-        iterable: of texts, lists of words or lists of (id, count); or of blocks of documents, as
-        count matrices, Series or DataFrames.
+        The path of a file or folder. Or any iterable: of texts, lists of words or lists of
+        (id, count); or of blocks of documents, as count matrices, Series or tables. Or a Dask
+        collection, which stays on the workers if there is a cluster.
+    text, ids, metadata
+        For tables, the column of documents, that of ids, and a list of the columns to keep.
+    vocabulary, tokenizer, stop_words, min_documents, max_share, max_words
+        As for `Corpus`.
+    format, encoding
+        As for `Corpus.read`.
     folder
-        Where to keep the scratch file, by default the system's temporary folder.
-    encoding
-        That of the file.
-    **options
-        ``text``, ``vocabulary``, ``tokenizer``, ``stop_words``, ``min_documents``, ``max_share``
-        and ``max_words``, as for `Corpus`.
+        Where to keep the counts, by default the system's temporary folder. They take 8 bytes for
+        each distinct word of each document, and are deleted along with this object.
 
     Examples
     --------
@@ -196,44 +65,143 @@ class StreamedCorpus(ShardedCorpus):
     StreamedCorpus(2 documents × 6 words, 6 tokens)
     """
 
+    #: One empty document with the vocabulary, and the way that new documents are to be read.
+    template: Corpus
+    metadata: pd.DataFrame
+    lengths: Array
+    word_counts: Array
+    shards: OnDisk | stream_dask.OnWorkers | None = field(default=None, metadata=UNSAVED)
+
+    excerpts = None
+
     def __init__(
         self,
         documents: Any,
         *,
-        folder: str | PathLike[str] | None = None,
+        text: Hashable | None = None,
+        ids: str | None = None,
+        metadata: Iterable[Hashable] = (),
+        vocabulary: FilePath | Iterable[Any] | None = None,
+        tokenizer: Tokenizer | None = None,
+        stop_words: StopWords = "auto",
+        min_documents: int | None = None,
+        max_share: float | None = None,
+        max_words: int | None = None,
+        format: str | None = None,
         encoding: str = "utf-8",
-        **options: Any,
+        folder: FilePath | None = None,
     ) -> None:
-        chosen, sizes = Options.of(options), []
-        with _scratch_file(folder) as first_reading:
+        if not isinstance(ids, str | None) or isinstance(metadata, pd.DataFrame | pd.Series | dict):
+            raise InputError("In a streamed corpus, ids and metadata name columns of its table.")
+        columns: list[Hashable] = [metadata] if isinstance(metadata, str) else list(metadata)
+        limits = min_documents, max_share, max_words
+        options = Options(text, ids, columns, None, tokenizer, stop_words, *limits)
+        parts: tuple[Corpus, Totals, Any]
+        if isinstance(documents, str | PathLike):
+            path = Path(documents).expanduser()
+            format, words = format_and_words(path, format, vocabulary, encoding)
+            options = _tried(
+                options._replace(text="text") if format == "folder" else options, words
+            )
+            parts = _store(
+                stream_sources.from_path(path, format, encoding, options), options, folder
+            )
+        elif format is not None or encoding != "utf-8":
+            raise InputError("format and encoding apply only to a path.")
+        else:
+            options = _tried(options, vocabulary)
+            if not stream_dask.is_dask_collection(documents):
+                parts = _store(stream_sources.from_iterable(documents), options, folder)
+            elif (client := stream_dask.current_client()) is None:
+                parts = _store(stream_dask.local_blocks(documents), options, folder)
+            elif folder is not None:
+                raise InputError("folder does not apply to a corpus on a Dask cluster.")
+            else:
+                parts = stream_dask.spread(client, documents, options)
+        template, totals, shards = parts
+        vars(self).update(template=template, shards=shards, **totals._asdict())
 
-            def tallies() -> Iterator[Any]:
-                for batch in _batches(documents, encoding):
-                    shard = count_shard(batch, chosen, f"the block from document {sum(sizes):,}")
-                    pickle.dump(shard, first_reading)
-                    sizes.append(shard.matrix.shape[0])
-                    yield shard.tally()
+    def __len__(self) -> int:
+        return len(self.lengths)
 
-            template = choose_vocabulary(tallies(), chosen)
-            scratch = _Scratch(_scratch_file(folder), len(template.vocabulary))
+    def __repr__(self) -> str:
+        return (
+            f"StreamedCorpus({len(self):,} documents × {len(self.vocabulary):,} words, "
+            f"{self.lengths.sum():,} tokens)"
+        )
 
-            def rows() -> Iterator[Rows]:
-                for _ in sizes:
-                    shard = pickle.load(first_reading).over(template.vocabulary)
-                    scratch.append(shard.matrix)
-                    yield shard.rows()
+    @property
+    def ids(self) -> pd.Index:
+        """The documents' labels."""
+        return self.metadata.index
 
-            first_reading.seek(0)
-            self._fill(template, rows(), scratch)
+    @property
+    def vocabulary(self) -> pd.Index:
+        """The words."""
+        return self.template.vocabulary
 
-    def _gathered(self, rows: slice) -> Iterator[sp.csr_array]:
-        waiting: list[sp.csr_array] = []
-        for matrix in self.shards.read(rows):
-            if sum(part.nnz for part in waiting) >= _CELLS_AT_A_TIME:
-                yield sp.vstack(waiting, format="csr")
-                waiting = []
-            waiting.append(matrix)
-        yield sp.vstack(waiting, format="csr")
+    def align(self, data: Any) -> Corpus:
+        """Return new documents, read as these were and counted over this vocabulary."""
+        return self.template.align(data)
 
-    def _sum_over[T](self, job: Callable[[sp.csr_array], T], rows: slice) -> T:
-        return reduce(add, map(job, self._gathered(rows)))
+    def refuse(self, *_: Any) -> NoReturn:
+        """Refuse a job that needs the documents in memory."""
+        raise InputError(
+            "A streamed corpus or Dask collection is read a part at a time, which only fitting "
+            "LDA by method='vi' can do. For anything else, give documents in memory."
+        )
+
+    matrix, take, __iter__ = property(refuse), refuse, refuse
+
+    def sum_over[T](self, job: Job[T], part: range, cores: int) -> T:
+        """Return ``job``'s result for a part of the documents, worked out where they are."""
+        if self.shards is None:
+            raise InputError("A saved fit does not keep the documents of a streamed corpus.")
+        return self.shards.sum_over(job, part, cores)
+
+
+def as_documents(data: Any) -> Corpus | StreamedCorpus:
+    """Return what a topic model is given as a corpus, read with the defaults."""
+    if isinstance(data, StreamedCorpus):
+        return data
+    return StreamedCorpus(data) if stream_dask.is_dask_collection(data) else as_corpus(data)
+
+
+def _tried(options: Options, vocabulary: Any) -> Options:
+    """Return the options with their vocabulary, refusing bad ones before a long stream is read."""
+    if (words := as_vocabulary(vocabulary)) is not None:
+        require_unique(words, "word")
+    if isinstance(options.stop_words, Iterator):
+        options = options._replace(stop_words=list(options.stop_words))
+    choose_words(Reading(), pd.Index([], dtype=str), np.zeros(0), options.stop_words, False)
+    frequency_bounds((1, 1), options.min_documents, options.max_share, False)
+    whole_number("max_words", 1 if options.max_words is None else options.max_words)
+    return options._replace(vocabulary=words)
+
+
+def _store(
+    blocks: Iterable[Any], options: Options, folder: FilePath | None
+) -> tuple[Corpus, Totals, OnDisk]:
+    """Count the blocks into one scratch file, choose the words, and recount into another."""
+    shards, sizes = OnDisk(folder), list[int]()
+
+    def summaries() -> Iterator[Summary]:
+        for block in blocks:
+            counted = count_block(options, f"the block from position {sum(sizes):,}", block)
+            pickle.dump(counted, first_reading)
+            sizes.append(counted.matrix.shape[0])
+            yield counted.summary()
+
+    def totals() -> Iterator[Totals]:
+        for first in accumulate(sizes[:-1], initial=0):
+            shard, block = pickle.load(first_reading).finish(template.vocabulary, first)
+            shards.append(shard)
+            yield block
+
+    with scratch_file(folder) as first_reading:
+        template = choose_vocabulary(summaries(), options)
+        first_reading.seek(0)
+        return template, join_totals(totals()), shards
+
+
+ShardedCorpus = StreamedCorpus

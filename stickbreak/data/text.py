@@ -106,7 +106,8 @@ def require_spaces(tokens: Tokens) -> None:
             f"{mostly.sum():,} of {len(total):,} texts (the first at position {mostly.argmax()}) "
             "have no spaces between words, as in Chinese, Japanese or Thai, so they need a "
             "tokeniser. Pass sb.Corpus(texts, tokenizer=f), where f splits one text into words, "
-            "such as jieba.lcut, or str.split for text that is already segmented."
+            "such as jieba.lcut, or str.split for text that is already segmented. Or give lists "
+            "of words: in a file, as a column of JSON Lines or Parquet."
         )
 
 

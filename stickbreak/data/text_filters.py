@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-import stopwordsiso
 
 from stickbreak.data import text
+from stickbreak.data.text_stop_words import language_code, likely_language, stop_words_of
 from stickbreak.errors import InputError
 from stickbreak.limits import UNSAVED, positive_number, whole_number
 from stickbreak.processes.compiled import Array
@@ -22,59 +22,6 @@ SMALL_DOCUMENTS, SMALL_VOCABULARY = 50, 500
 # Starts with a letter and goes on; or one character of a script in which that can be a word.
 _WORD = r"^\pL.|^[\p{Han}\p{Hangul}]$"
 _HAS_LETTER = r"\pL"
-
-# scikit-learn's list misses the stems of contractions and a few auxiliaries, and holds some nouns.
-_MORE_ENGLISH = (
-    "aren couldn did didn does doesn doing don hadn hasn haven having isn just ll shall shouldn "
-    "ve wasn weren wouldn"
-)
-_ENGLISH_NOUNS = "bill fire interest mill system"
-
-
-LANGUAGE_NAMES = {
-    "ar": "Arabic", "bn": "Bengali", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek",
-    "en": "English", "es": "Spanish", "fa": "Persian", "fi": "Finnish", "fr": "French",
-    "he": "Hebrew", "hi": "Hindi", "hu": "Hungarian", "id": "Indonesian", "it": "Italian",
-    "ja": "Japanese", "ko": "Korean", "nl": "Dutch", "no": "Norwegian", "pl": "Polish",
-    "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "sv": "Swedish", "th": "Thai",
-    "tr": "Turkish", "uk": "Ukrainian", "ur": "Urdu", "vi": "Vietnamese", "zh": "Chinese",
-}  # fmt: skip
-
-
-@cache
-def _language_words(language: str) -> frozenset[str]:
-    # The Stopwords ISO list for English holds many subjects, such as "computer" and "research".
-    if language == "en":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-        return ENGLISH_STOP_WORDS.union(_MORE_ENGLISH.split()).difference(_ENGLISH_NOUNS.split())
-    listed = [text.fold(word) for word in stopwordsiso.stopwords(language) if " " not in word]
-    # Text is split at apostrophes, so "qu'il" arrives in two pieces.
-    return frozenset(listed).union(*(word.split("'") for word in listed)) - {""}
-
-
-def _language(name: str) -> str:
-    """Return the two-letter code of a language given by name or code."""
-    codes = {english: code for code, english in LANGUAGE_NAMES.items()}
-    language = codes.get(name.title(), name.lower())
-    if not stopwordsiso.has_lang(language):
-        raise InputError(
-            f"There are no stop words for {name!r}. Give your own list of words, a name such as "
-            f"'french', or one of these codes: {', '.join(sorted(stopwordsiso.langs()))}."
-        )
-    return language
-
-
-def _likely_language(words: pd.Index, totals: Array) -> str:
-    """Return the language whose stop words cover most of the text, or else English."""
-    frequent = np.argsort(-totals, kind="stable")[:2000]
-    count_of = dict(zip(words[frequent], totals[frequent].tolist(), strict=True))
-    covered = {"en": 0}
-    for language in sorted(stopwordsiso.langs()):
-        seen = [count_of[word] for word in _language_words(language) & count_of.keys()]
-        if len(seen) >= 4 and sum(seen) >= 0.1 * totals.sum():
-            covered[language] = sum(seen)
-    return max(covered, key=covered.__getitem__)
 
 
 @dataclass(frozen=True)
@@ -99,6 +46,10 @@ class Reading:
     word_pattern: str = ""
     phrases: tuple[tuple[str, str], ...] = ()
     tokenizer: text.Tokenizer | None = field(default=None, repr=False, metadata=UNSAVED)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the tokeniser behind, since many cannot be sent to another process."""
+        return vars(self) | {"tokenizer": None}
 
     def split(self, texts: Sequence[str]) -> text.Tokens:
         """Split texts into tokens, by the custom tokeniser if there is one."""
@@ -134,8 +85,8 @@ def choose_words(
     language = None
     if isinstance(stop_words, str):
         candidates = totals * text.matching(words, _HAS_LETTER)
-        language = _likely_language(words, candidates) if automatic else _language(stop_words)
-        listed = set(_language_words(language))
+        language = likely_language(words, candidates) if automatic else language_code(stop_words)
+        listed = set(stop_words_of(language, words))
     elif isinstance(stop_words, Iterable):
         listed = {str(word) for word in stop_words}
     else:
@@ -166,19 +117,35 @@ def frequency_bounds(
     return whole_number("min_documents", min_documents), max_share * n_documents
 
 
-def filter_columns(
-    matrix: sp.csr_array,
-    words: pd.Index,
+class Tally(NamedTuple):
+    """How often each word occurs, which is all that the choice of a vocabulary needs."""
+
+    words: pd.Index
+    tokens: Array
+    #: How many documents hold each word.
+    spread: Array
+    #: How many documents are not blank.
+    n_documents: int
+
+    @classmethod
+    def of(cls, matrix: sp.csr_array, words: pd.Index) -> Self:
+        """Return the tally of a matrix of counts."""
+        spread = np.bincount(matrix.indices, minlength=len(words))
+        return cls(words, matrix.sum(axis=0), spread, int(np.count_nonzero(np.diff(matrix.indptr))))
+
+
+def filter_words(
+    tally: Tally,
     reading: Reading,
     min_documents: int | None,
     max_share: float | None,
     max_words: int | None,
     raw: bool,
 ) -> tuple[Array, Reading]:
-    """Return the columns to keep, and ``reading`` with the words that were too common."""
+    """Return the positions of the words to keep, and ``reading`` with those too common."""
+    words, tokens, spread, n_documents = tally
     wanted = reading.wanted(words)
-    spread = np.bincount(matrix.indices, minlength=len(words))
-    shape = (np.count_nonzero(matrix @ wanted), np.count_nonzero(wanted))
+    shape = (n_documents, int(np.count_nonzero(wanted)))
     fewest, most = frequency_bounds(shape, min_documents, max_share, raw)
     common = wanted & (spread > most)
     rare = spread < fewest if raw or min_documents is not None else np.zeros_like(wanted)
@@ -188,11 +155,11 @@ def filter_columns(
         rare[:] = False
     kept = np.flatnonzero(wanted & ~common & ~rare)
     if max_words is not None:
-        by_count = np.argsort(-matrix.sum(axis=0)[kept], kind="stable")
+        by_count = np.lexsort((words[kept].astype(str).argsort().argsort(), -tokens[kept]))
         kept = np.sort(kept[by_count[: whole_number("max_words", max_words)]])
-    if len(words) and not len(kept) and wanted.any():
+    if not len(kept) and wanted.any():
         raise InputError(
             f"No word is in at least {fewest} and at most {int(most)} documents. "
             "Lower min_documents or raise max_share."
         )
-    return kept, replace(reading, ignored=(*reading.ignored, *words[common]))
+    return kept, replace(reading, ignored=(*reading.ignored, *sorted(words[common], key=str)))

@@ -1,25 +1,29 @@
 """CVB0 in bounded memory: a part of the corpus at a time, with no γ kept between visits.
 
-Each step sends n_wk to wherever the documents are, fits a part of them afresh, and gets back only
-their sufficient statistics. So one procedure serves a corpus in memory, on disk or on Dask
-workers, and a step that is lost can simply be run again. The first pass takes many small steps.
-Later ones take fewer and larger steps, which averages the noise away.
+Each round sends the topics to wherever the documents are, fits one part of them afresh, and gets
+back only sufficient statistics. So one procedure serves a corpus in memory, on disk or on Dask's
+workers, and a round that is lost can be run again.
+
+The topics of a round are the counts of the three parts before it, scaled up to the whole corpus.
+They never include the part's own tokens, which is how this form leaves a token out without
+knowing its last γ. Parts start small, which moves quickly, and grow to a quarter of the corpus.
 """
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from stickbreak.data.stream import ShardedCorpus
+from stickbreak.data.stream import StreamedCorpus
+from stickbreak.data.stream_shards import BUCKETS, Piece, pack, sum_over
 from stickbreak.inference.chains import Tick
-from stickbreak.inference.kernels import topic_cvb0
-from stickbreak.inference.kernels.lanes import aligned_zeros
-from stickbreak.inference.kernels.topic_cvb0 import Expected
+from stickbreak.inference.kernels.fixed_point import TOKEN, add_cells_exactly
+from stickbreak.inference.kernels.lanes import aligned_zeros, padded, widened
+from stickbreak.inference.kernels.topic_cvb0 import Expected, fold_documents, update_documents
 from stickbreak.inference.kernels.topic_dense import Priors
 from stickbreak.inference.topic_approximation import (
     Approximation,
@@ -32,123 +36,167 @@ from stickbreak.inference.topic_fold_in import as_cells, blocks
 from stickbreak.processes.compiled import Array
 from stickbreak.processes.priors import Gamma
 
-#: The first pass has at most this many parts, each with at least this many documents.
-_MOST_PARTS, _LEAST_DOCUMENTS = 64, 200
-#: Halving stops at this many parts.
+#: Parts grow until there are this many. A round's topics come from one fewer.
 _FEWEST_PARTS = 4
-#: The share of the way that a step moves n_wk towards what its part implies.
-_RATE = 0.5
 #: A visit fits each document for this many steps, or until its shares move by less than this.
-_DOCUMENT_STEPS, _DOCUMENT_TOLERANCE = 10, 1e-2
-#: Steps before α and η first move, and before the fit may be said to have converged.
-_PARTING, _LEAST_STEPS = 15, 40
-#: The gain in a pass, in nats a token, below which the fit has converged.
-_TOLERANCE = 1e-3
+_DOCUMENT_STEPS, _DOCUMENT_TOLERANCE = 20, 3e-3
+#: Where learned α and η start, and the rounds for which they stay there while the topics part.
+_FIRST_PRIOR, _PARTING = 0.02, 48
+#: Gains in a pass, in nats a token, below which parts grow, and below which the fit has converged.
+_GROWTH_TOLERANCE, _TOLERANCE = 2e-2, 1e-3
+#: Steps that η takes after each pass.
+_ETA_STEPS = 4
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """What some documents contribute to a step. Those of consecutive shards add up."""
+    """What some documents contribute to a round. Those of other documents add to them."""
 
+    #: n_wk in units of 1 / `TOKEN`, so that its sum is the same however the work was shared out.
     word_topic: Array
     alpha_gradients: Array
     log_likelihood: float
     n_tokens: int
-    #: n_dk, shard by shard, and only from the last pass.
-    document_topic: tuple[Array, ...]
+    #: Positions in the corpus with their n_dk, and only in the last pass.
+    documents: list[tuple[Array, Array]]
 
     def __add__(self, other: Statistics) -> Statistics:
         return Statistics(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
 
 def statistics(
-    word_topic: Array, priors: Priors, keep_documents: bool, matrix: sp.csr_array
+    topics: Array, alpha: Array, keep_documents: bool, pieces: Iterable[Piece]
 ) -> Statistics:
-    """Fit documents under the topics that ``word_topic`` implies, and count what they add."""
-    cells, width, totals = as_cells(matrix), len(priors.alpha), word_topic.sum(axis=0)
-    phi = (word_topic + priors.eta[priors.eta_row]) / (totals + priors.eta_totals)
-    expected = Expected(aligned_zeros((matrix.shape[0], width)), word_topic, totals)
-    added, log_likelihood = aligned_zeros(word_topic.shape), 0.0
-    for first, end, gamma in blocks(cells, width):
-        topic_cvb0.fold_documents(
-            cells,
-            first,
-            end,
-            phi,
-            priors.alpha,
-            gamma,
-            expected.document_topic,
-            _DOCUMENT_STEPS,
-            _DOCUMENT_TOLERANCE,
+    """Fit documents under fixed ``topics`` (word, topic), and count what they add."""
+    (n_words, n_topics), width = topics.shape, padded(len(alpha))
+    phi, wide_alpha = widened(topics, width), widened(alpha, width)
+    # With no counts and φ as the prior, an update is one more step of the fold that gives its sums.
+    no_counts = aligned_zeros(phi.shape), np.zeros_like(wide_alpha)
+    fixed = Priors(wide_alpha, phi, np.arange(n_words, dtype=np.uint32), np.ones_like(wide_alpha))
+    word_topic, gradients = np.zeros(topics.shape, np.int64), np.zeros(n_topics + 1)
+    log_likelihood, n_tokens, documents = 0.0, 0, []
+    for rows, matrix in pieces:
+        cells, counts = as_cells(matrix), aligned_zeros((len(rows), width))
+        for first, end, gamma in blocks(cells, width):
+            limits = _DOCUMENT_STEPS, _DOCUMENT_TOLERANCE
+            fold_documents(cells, first, end, phi, wide_alpha, gamma, counts, *limits)
+            expected = Expected(counts, *no_counts)
+            sums = update_documents(cells, first, end, gamma, expected, fixed, False, 1.0)
+            add_cells_exactly(cells, first, end, gamma, word_topic)
+            log_likelihood += log_predictive(sums, matrix.data[slice(*cells.starts[[first, end]])])
+        lengths = matrix.sum(axis=1)
+        gradients += alpha_gradients(counts, lengths, alpha)
+        log_likelihood -= log_normaliser(lengths, alpha)
+        n_tokens += int(lengths.sum())
+        if keep_documents:
+            documents.append((rows, np.ascontiguousarray(counts[:, :n_topics])))
+    return Statistics(word_topic, gradients, log_likelihood, n_tokens, documents)
+
+
+class _Ascent:
+    """A fit in progress, with the counts of the parts that it visited last."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator, cores: int) -> None:
+        self.model, corpus = problem.model, problem.corpus
+        self.n_tokens, self.rounds = max(int(problem.lengths.sum()), 1), 0
+        self.sum_over: Callable[..., Statistics] = (
+            partial(corpus.sum_over, cores=cores)
+            if isinstance(corpus, StreamedCorpus)
+            else partial(sum_over, shards=[pack(corpus.matrix)], cores=cores)
         )
-        sums = topic_cvb0.update_documents(cells, first, end, gamma, expected, priors, False)
-        topic_cvb0.add_cells(cells, first, end, gamma, added)
-        log_likelihood += log_predictive(
-            sums, cells.counts[cells.starts[first] : cells.starts[end]]
-        )
-    lengths, alpha = matrix.sum(axis=1), priors.alpha[priors.alpha > 0].astype(float)
-    return Statistics(
-        added,
-        alpha_gradients(expected.document_topic, lengths, alpha),
-        log_likelihood - log_normaliser(lengths, alpha),
-        int(lengths.sum()),
-        (expected.document_topic,) if keep_documents else (),
+        self.recent: deque[tuple[Array, int]] = deque(maxlen=_FEWEST_PARTS - 1)
+        self.fit = fit = Approximation.blank(problem)
+        if isinstance(self.model.alpha, Gamma):
+            fit.alpha = np.minimum(fit.alpha, _FIRST_PRIOR)
+        if isinstance(self.model.eta, Gamma):
+            fit.eta = min(fit.eta, _FIRST_PRIOR)
+        # Documents forget their topics between visits, so topics that start alike never part.
+        shares = fit.first_topics(rng)[:, : len(fit.alpha)]
+        shares = shares * rng.standard_gamma(2, shares.shape, np.float32)
+        self.counts = shares * (corpus.word_counts / shares.sum(axis=1)).astype(np.float32)[:, None]
+
+    def _topics(self) -> Array:
+        priors, n_topics = self.fit.priors(), len(self.fit.alpha)
+        weights = self.counts + priors.eta[:, :n_topics][priors.eta_row]
+        weights /= weights.sum(axis=0)
+        return weights
+
+    def _round(self, part: range, last: bool) -> tuple[Array, float]:
+        """Visit a part, and return its n_wk and its log likelihood."""
+        fit = self.fit
+        found = self.sum_over(partial(statistics, self._topics(), fit.alpha, last), part=part)
+        for rows, counts in found.documents:
+            fit.document_topic[rows, : len(fit.alpha)] = counts
+        word_topic = np.multiply(found.word_topic, 1 / TOKEN, dtype=np.float32, casting="unsafe")
+        self.rounds += 1
+        self.recent.append((word_topic, found.n_tokens))
+        if tokens := sum(n_tokens for _, n_tokens in self.recent):
+            self.counts = sum(table for table, _ in self.recent) * np.float32(
+                self.n_tokens / tokens
+            )
+        if found.n_tokens and not last and self.parted and isinstance(self.model.alpha, Gamma):
+            # Single precision hides the order in which the documents' terms were added.
+            gradients = found.alpha_gradients.astype(np.float32).astype(float)
+            fit.learn_alpha(self.model, gradients * (self.n_tokens / found.n_tokens))
+        return word_topic, found.log_likelihood
+
+    @property
+    def parted(self) -> bool:
+        """Whether the topics have had time to part, so that α and η may move."""
+        return self.rounds >= _PARTING
+
+    def make_pass(self, n_parts: int, tick: Tick | None) -> None:
+        """Visit every part, unless told to stop. The last pass has no ``tick``, and keeps n_dk."""
+        fit, size = self.fit, BUCKETS // n_parts
+        whole, log_likelihood = np.zeros_like(self.counts), 0.0
+        for start in range(0, BUCKETS, size):
+            word_topic, term = self._round(range(start, start + size), last=tick is None)
+            whole += word_topic
+            log_likelihood += term
+            if tick and tick(0):
+                return
+        fit.word_topic[:, : len(fit.alpha)] = whole
+        fit.objective.append(float(np.float32(log_likelihood / self.n_tokens)))
+        if tick and self.parted and isinstance(self.model.eta, Gamma):
+            for _ in range(_ETA_STEPS):
+                fit.learn_eta(self.model.eta, fit.word_topic)
+
+
+def _first_parts(problem: Problem) -> int:
+    """Return as many parts as leave each with 2 tokens for a word and 2 documents for a topic."""
+    most = min(
+        problem.lengths.sum() / (2 * len(problem.corpus.vocabulary)),
+        len(problem.lengths) / max(2 * problem.model.n_topics, 32),
     )
-
-
-def _visit(
-    corpus: Any, fit: Approximation, part: int, n_parts: int, last: bool = False
-) -> Statistics:
-    job = partial(statistics, fit.word_topic, fit.priors(), last)
-    if isinstance(corpus, ShardedCorpus):
-        return corpus.sum_over(job, part, n_parts)
-    return job(corpus.matrix[part::n_parts])
-
-
-def _one_pass(
-    problem: Problem, fit: Approximation, parts: Array, learning: bool, tick: Tick
-) -> Statistics | None:
-    """Step through the parts, and return the sum of their statistics unless told to stop."""
-    whole, rate = None, np.float32(_RATE if len(parts) > 1 else 1)
-    for part in parts.tolist():
-        found = _visit(problem.corpus, fit, part, len(parts))
-        whole = found if whole is None else whole + found
-        if found.n_tokens:
-            scale = float(problem.lengths.sum() / found.n_tokens)
-            fit.word_topic = fit.word_topic + rate * (scale * found.word_topic - fit.word_topic)
-            if learning and isinstance(problem.model.alpha, Gamma):
-                fit.learn_alpha(problem.model, scale * found.alpha_gradients)
-        if tick(0):
-            return None
-    return whole
+    return 2 ** int(np.log2(np.clip(most, _FEWEST_PARTS, BUCKETS)))
 
 
 def optimise_in_parts(
-    problem: Problem, passes: int, slack: float, rng: np.random.Generator, tick: Tick
+    problem: Problem,
+    passes: int,
+    slack: float,
+    rng: np.random.Generator,
+    tick: Tick,
+    cores: int = 1,
 ) -> Approximation:
-    """Make at most ``passes`` passes, and then one more that keeps each document's counts."""
-    model, corpus, fit = problem.model, problem.corpus, Approximation.blank(problem)
-    shares = fit.first_topics(rng)
-    fit.word_topic[:] = shares * (corpus.word_counts / shares.sum(axis=1))[:, None]
-    n_parts = int(np.clip(len(corpus) // _LEAST_DOCUMENTS, 1, _MOST_PARTS))
-    parts, steps, n_tokens = rng.permutation(n_parts), 0, max(problem.lengths.sum(), 1)
-    for done in range(1, passes + 1):
-        whole = _one_pass(problem, fit, parts, steps >= _PARTING, tick)
-        if whole is None:
+    """Make at most ``passes`` passes, and then one more that keeps each document's counts.
+
+    The result is the same wherever the corpus is, however it is cut up, and for any ``cores``.
+    """
+    ascent, n_parts = _Ascent(problem, rng, cores), _first_parts(problem)
+    fit, gains = ascent.fit, [np.inf]
+    for _ in range(passes):
+        parted = ascent.parted
+        ascent.make_pass(n_parts, tick)
+        if tick():
             break
-        steps += len(parts)
-        if steps >= _PARTING and isinstance(model.eta, Gamma):
-            for _ in range(min(len(parts), 4)):
-                fit.learn_eta(model.eta, whole.word_topic)
-        fit.objective.append(whole.log_likelihood / n_tokens)
-        settled = done > 1 and abs(fit.objective[-1] - fit.objective[-2]) < slack * _TOLERANCE
-        fit.converged = bool(settled and steps >= _LEAST_STEPS and len(parts) <= _FEWEST_PARTS)
-        if tick() or fit.converged or done == passes:
-            fit.word_topic = whole.word_topic
+        if not parted:
+            continue
+        gains.append(abs(fit.objective[-1] - fit.objective[-2]))
+        if n_parts > _FEWEST_PARTS:
+            n_parts //= 2 if gains[-1] < slack * _GROWTH_TOLERANCE else 1
+        elif max(gains[-2:]) < slack * _TOLERANCE:
+            fit.converged = True
             break
-        if len(parts) > _FEWEST_PARTS and steps >= _LEAST_STEPS:
-            parts = rng.permutation(max(len(parts) // 2, _FEWEST_PARTS))
-    last = _visit(corpus, fit, 0, 1, last=True)
-    fit.word_topic, fit.document_topic = last.word_topic, np.concatenate(last.document_topic)
-    fit.objective.append(last.log_likelihood / n_tokens)
+    ascent.make_pass(_FEWEST_PARTS, None)
     return fit

@@ -138,6 +138,21 @@ def test_stop_words_follow_the_language():
 
 
 @pytest.mark.parametrize(
+    ("text", "language", "words"),
+    [
+        ("Он сказал, что война и мир были в России", "ru", ["война", "мир", "россии"]),
+        ("El trabajo y el empleo de los que no son", "es", ["empleo", "trabajo"]),
+        ("Ότι η θάλασσα ήταν και είναι με το νερό για να", "el", ["θάλασσα", "νερό"]),
+        ("Bu ve şu için bir Ankara'nın ile Avrupa'dan", "tr", ["ankara", "avrupa"]),
+    ],
+)
+def test_stop_words_take_function_words_and_leave_subjects(text, language, words):
+    corpus = sb.Corpus([text])
+    assert corpus.reading.language == language
+    assert corpus.vocabulary.tolist() == words
+
+
+@pytest.mark.parametrize(
     ("texts", "tokens"),
     [(["a b c", "c d"], 5), (["to be or not to be"], 6), (["cat dog"] * 200, 400), (["1 2"], 2)],
 )
