@@ -248,7 +248,7 @@ def load_new(options: Namespace, model: Any, fitted: Any) -> tuple[Any, dict[str
     if model.family == "topic":
         from stickbreak.cli.documents import load_documents
 
-        refuse(options, f"{count_options} columns include exclude missing", "to a topic model")
+        refuse(options, f"{count_options} columns include missing", "to a topic model")
         corpus, account = load_documents(options, fitted)
         return corpus, {}, account
     refuse(options, "text format vocabulary", "to this fit, which is not of documents")

@@ -45,7 +45,10 @@ def load_counts(
     category, row, count = (getattr(options, name, None) for name in ("category", "row", "count"))
     table = open_table(options, account, [options.id, category, row])
     beside = getattr(options, "covariates", None) is None
-    own = find_columns(table, covariates) if beside else []
+    try:
+        own = find_columns(table, covariates) if beside else []
+    except InputError as error:
+        raise InputError(f"{error} For covariates in another file, use --covariates.") from error
     if category is None:
         refuse(options, "row count", "without --category")
         counts = _wide_counts(table, options, account, own, categories)

@@ -6,8 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from stickbreak.cli.inputs import Account, find_column, name_rows, open_table, refuse
-from stickbreak.data.columns import id_column, text_column
+from stickbreak.cli.inputs import (
+    Account,
+    find_column,
+    listed_columns,
+    name_rows,
+    open_table,
+    refuse,
+)
+from stickbreak.data.cells import show_all
+from stickbreak.data.columns import id_column, set_aside, text_column
 from stickbreak.data.corpus import Corpus
 from stickbreak.data.corpus_files import corpus_format, read_documents
 from stickbreak.data.files import open_text
@@ -20,9 +28,11 @@ def load_documents(options: Namespace, fitted: Corpus | None = None) -> tuple[Co
     if form == "table":
         source, found = _from_table(options, account)
     else:
-        for_tables = "text id where sep decimal skip header no_quotes sheet"
+        for_tables = "text id where exclude sep decimal skip header no_quotes sheet"
         refuse(options, for_tables, f"to the {form} format. For a table, add --format table")
         source, found = read_documents(options.file, form, options.vocabulary, options.encoding, {})
+        if form == "lines" and source.str.strip().str.contains("\t").all():
+            account.notes.append("Every line has a tab. If this is a table, use --format table.")
     if fitted is None:
         corpus = Corpus(source, **found, **_word_options(options))
     else:
@@ -38,18 +48,30 @@ def load_documents(options: Namespace, fitted: Corpus | None = None) -> tuple[Co
 def _from_table(options: Namespace, account: Account) -> tuple[pd.DataFrame, dict[str, Any]]:
     table = open_table(options, account, [options.id, options.text])
     words = None if options.vocabulary is None else _words(options.vocabulary, options.encoding)
-    if options.text is None and _is_count_table(table):
-        table = name_rows(table, options.id, account, [])
-        account.columns = list(table.columns)
-        return table, {"vocabulary": words}
+    account.left_out = dict.fromkeys(listed_columns(table, options.exclude), "as asked")
+    table = table.drop(columns=list(account.left_out))
+    if options.text is None and _is_count_table(table, find_column(table, options.id)):
+        return _word_counts(name_rows(table, options.id, account, []), account), {
+            "vocabulary": words
+        }
     text = text_column(table) if options.text is None else find_column(table, options.text)
     account.columns = [text]
     return name_rows(table, options.id, account, [text]), {"text": text, "vocabulary": words}
 
 
-def _is_count_table(table: pd.DataFrame) -> bool:
+def _word_counts(table: pd.DataFrame, account: Account) -> pd.DataFrame:
+    """Leave out row numbers and totals. A column such as ``year`` may well be a word."""
+    reasons = set_aside(table, "counts")
+    account.left_out |= {x: why for x, why in reasons.items() if why in ("row numbers", "a total")}
+    if doubtful := [name for name in reasons if name not in account.left_out]:
+        account.notes.append(f"Counted as words: {show_all(doubtful)}. If not, use --exclude.")
+    account.columns = [name for name in table.columns if name not in account.left_out]
+    return table[account.columns]
+
+
+def _is_count_table(table: pd.DataFrame, id: Any) -> bool:
     """Tell a table of documents by words from one of short texts with numbers beside them."""
-    others = table.select_dtypes(exclude="number")
+    others = table.select_dtypes(exclude="number").drop(columns=[id], errors="ignore")
     if others.shape[1] == 1 and others.columns[0] == id_column(table):
         return table.shape[1] > 3 and not others.iloc[:, 0].str.contains(" ").all()
     return others.shape[1] == 0

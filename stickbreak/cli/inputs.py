@@ -157,6 +157,13 @@ def choose_columns(
             "Name the columns with --columns, or the separator with --sep."
         )
     chosen = table[account.columns]
+    first = chosen.iloc[:, 0]
+    rises = first.dtype.kind in "iu" and first.is_monotonic_increasing and first.is_unique
+    if rises and len(chosen) > 4 and chosen.shape[1] > 1 and first.name not in wanted:
+        account.notes.append(
+            f"{show(first.name)} rises in every row, as ids do. If it is not data, use --id or "
+            "--exclude."
+        )
     if kind != "answers":
         for _, cells in chosen.select_dtypes(exclude=["number", "bool"]).items():
             require_numbers(cells)

@@ -9,6 +9,7 @@ EXIT_CODES = (
     "Exit codes: 0 done, 2 bad input, 3 the check failed, 130 interrupted, 1 an internal fault."
 )
 _TABLES = "CSV, TSV, Excel, JSON Lines or Parquet"
+_NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 
 class _Parser(ArgumentParser):
@@ -141,6 +142,9 @@ def _topics(command: ArgumentParser) -> None:
     add("--phrases", action="store_true", help="join frequent pairs, such as new_york")
     documents = command.add_argument_group("documents")
     _rows(documents)
+    documents.add_argument(
+        "--exclude", **_NAMES, metavar="COLUMN", help="columns of a table that are not words"
+    )
     _document_layout(documents)
     _fitting(command, "each document's topic shares")
 
@@ -190,14 +194,13 @@ def _columns(command: ArgumentParser) -> Any:
         "rows and columns", "Ids, labels and totals are left out, and the columns used are printed."
     )
     _rows(group)
-    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
-    group.add_argument("--columns", **names, metavar="COLUMN", help="use exactly these")
-    group.add_argument("--exclude", **names, metavar="COLUMN", help="leave these out too")
+    group.add_argument("--columns", **_NAMES, metavar="COLUMN", help="use exactly these")
+    group.add_argument("--exclude", **_NAMES, metavar="COLUMN", help="leave these out too")
     group.add_argument(
-        "--include", **names, metavar="COLUMN", help="use these although they would be left out"
+        "--include", **_NAMES, metavar="COLUMN", help="use these although they would be left out"
     )
     group.add_argument(
-        "--missing", **names, metavar="WORD", help="more cells that mark a gap, such as -999"
+        "--missing", **_NAMES, metavar="WORD", help="more cells that mark a gap, such as -999"
     )
     return group
 

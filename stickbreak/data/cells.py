@@ -92,6 +92,10 @@ def _from_sequence(data: Any) -> pd.Series | pd.DataFrame:
     if hasattr(data, "ndim"):
         if data.ndim > 2:
             raise InputError(f"Expected a vector or a table, not {data.ndim} dimensions.")
+        # A memory map or a broadcast view may be far larger than the memory that it takes.
+        require_memory(
+            24.0 * np.prod(data.shape), f"An array of shape {data.shape}", "Use a part of it."
+        )
         is_table = data.ndim == 2 or data.dtype.kind == "V"
         return pd.DataFrame(data) if is_table else pd.Series(data)
     rows = list(data)

@@ -7,12 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api import types
 
 from stickbreak.data.cells import require_columns, show, show_all
-from stickbreak.data.counts import TOTAL_NAME
 from stickbreak.data.numerals import NUMBER
+from stickbreak.data.totals import total_columns
 from stickbreak.errors import InputError
 
 type Kind = Literal["counts", "measurements", "answers"]
@@ -20,13 +19,14 @@ type Kind = Literal["counts", "measurements", "answers"]
 #: Names that only an id has. Those of `_ID_NAME` may also name a measurement.
 SURE_ID_NAME = re.compile(
     r"(?i:(.*[ _.#-])?(id|uuid)|id[ _.-].*|subject|participant|patient|respondent"
-    r"|(row|sample|subject|case|serial|record)[ _.-]?(id|name|no\.?|num|number))|.*[a-z](Id|ID)"
+    r"|(row|sample|subject|participant|patient|respondent|case|serial|record|customer|user"
+    r"|student|employee|person|member|account|item|product|order|doc|document)"
+    r"[ _.-]?(id|name|no\.?|nr|num|number|key|code))|.*[a-z](Id|ID)"
 )
 _ID_NAME = re.compile(
     SURE_ID_NAME.pattern
     + r"|(?i:unnamed: \d+|index|row ?(names?)?|#|no\.|nr\.?|obs|name|sample|site|plot)"
 )
-_PART_TOTAL_NAME = re.compile(r"(?<![a-z])((sub)?totals?|sum)(?![a-z])", re.IGNORECASE)
 _LABELS = "label|class|group|cluster|target|category|batch|code|year|month|date|zip|fips"
 _LABEL_NAME = re.compile(_LABELS, re.IGNORECASE)
 # These may also name a count or a measurement, so they mark a label only if its values repeat.
@@ -120,7 +120,7 @@ def set_aside(table: pd.DataFrame, kind: Kind, keep: Iterable[Any] = ()) -> dict
         reasons |= dict.fromkeys(_odd_answers(rest), "a label, unlike the other answers")
     elif rest.shape[1] > 1:
         numbers = rest.select_dtypes(["number", "bool"]).astype(float)
-        reasons |= dict.fromkeys(_totals(numbers, kind), "a total")
+        reasons |= dict.fromkeys(total_columns(numbers, kind == "counts"), "a total")
         if kind == "measurements" and len(table) > 1:
             reasons |= dict.fromkeys(_coded_labels(numbers), "a few whole numbers, like a label")
             reasons |= dict.fromkeys(numbers.columns[numbers.nunique() == 1], "constant")
@@ -175,29 +175,6 @@ def _reason(cells: pd.Series, kind: Kind) -> str | None:
     if not isinstance(cells.dtype, pd.CategoricalDtype) and _nearly_numbers(cells):
         require_numbers(cells)
     return "not numbers"
-
-
-def _totals(numbers: pd.DataFrame, kind: Kind) -> list[Any]:
-    """Return the columns that sum the others in every row, or are named so and could."""
-    values = np.nan_to_num(numbers.to_numpy(float), posinf=0, neginf=0)
-    is_named = np.array([bool(TOTAL_NAME.fullmatch(str(name))) for name in numbers.columns], bool)
-    largest = (values == values.max(axis=1, keepdims=True, initial=0)).all(axis=0)
-    totals = is_named & largest & (kind == "counts")
-    if values.shape[1] > 2 and largest.sum() == 1:
-        for column in np.flatnonzero(largest & (is_named | (len(values) > 3))):
-            totals[column] |= np.allclose(2 * values[:, column], values.sum(axis=1), rtol=1e-6)
-    for column, name in enumerate(numbers.columns):
-        if is_named[column] or _PART_TOTAL_NAME.search(str(name)):
-            totals[column] |= _sums_its_neighbours(values, column)
-    return list(numbers.columns[totals])
-
-
-def _sums_its_neighbours(values: NDArray[np.float64], column: int) -> bool:
-    """Tell whether a column is the sum of two or more that stand just before or after it."""
-    total = values[:, [column]]
-    sides = values[:, :column][:, ::-1], values[:, column + 1 :]
-    runs = np.hstack([side.cumsum(axis=1)[:, 1:] for side in sides])
-    return bool(total.any() and np.isclose(runs, total, rtol=1e-6, atol=0).all(axis=0).any())
 
 
 def _coded_labels(numbers: pd.DataFrame) -> pd.Index:

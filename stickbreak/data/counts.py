@@ -25,9 +25,13 @@ from stickbreak.data.cells import (
     show_all,
 )
 from stickbreak.errors import InputError
+from stickbreak.limits import require_memory
 
 #: Counts must total less than this, so that any sum of them is exact in floating point.
 MAX_TOTAL = 2**53
+
+#: Every model keeps several dense vectors over the categories for each draw.
+MAX_CATEGORIES = 10**7
 
 #: What spreadsheets and ``pandas.crosstab`` call a row or column of sums.
 TOTAL_NAME = re.compile(r"\s*((grand|row|column)[ _.]?)?(totals?|sum|all)\s*:?\s*", re.IGNORECASE)
@@ -79,6 +83,12 @@ class Counts:
             matrix = as_numbers(as_frame(matrix), "Counts must be numbers.")
         elif matrix.ndim == 1:
             matrix = matrix.reshape(1, -1)
+        if matrix.shape[1] > MAX_CATEGORIES:
+            raise InputError(
+                f"The counts have {matrix.shape[1]:,} columns, past the limit of "
+                f"{MAX_CATEGORIES:,}. Drop those that were never seen."
+            )
+        require_memory(64.0 * matrix.shape[0], f"A table of {matrix.shape[0]:,} rows", "Use fewer.")
         row_labels = _labels(rows, matrix.shape[0], "rows")
         category_labels = _labels(categories, matrix.shape[1], "categories")
         require_unique(category_labels, "category")

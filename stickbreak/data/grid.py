@@ -1,7 +1,6 @@
 """Rows of text cells to a table: find the header, type the columns, set totals aside."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import batched, chain, islice
@@ -16,8 +15,8 @@ from numpy.typing import NDArray
 
 from stickbreak.data.cells import require_unique, show, show_all
 from stickbreak.data.columns import SURE_ID_NAME, is_id_name, plain_name
-from stickbreak.data.counts import TOTAL_NAME
 from stickbreak.data.numerals import NUMBER, as_text, read_numbers
+from stickbreak.data.totals import data_rows
 from stickbreak.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -46,7 +45,7 @@ def tabulate(
     missing: list[str],
 ) -> pd.DataFrame:
     """Return the table in ``lines``. ``separator`` is None for the rows of a spreadsheet."""
-    filled = (line for line in lines if any(map(str.strip, line.cells)))
+    filled = _filled(lines)
     head = [
         Line(number, [cell.strip() for cell in cells])
         for number, cells in islice(filled, SAMPLE_ROWS)
@@ -82,9 +81,28 @@ def tabulate(
         if pc.index(cells, name).as_py() >= 0:  # it recurs further down, so it is a label
             header = False
             columns = {"column_1": pa.concat_arrays([pa.array([name], cells.type), cells])}
+        elif not _names_column(name, [line.cells[0] for line in body]):
+            logger.info("Took %s as the header. If it is data, use --no-header.", show(name))
     if not header:
         logger.info("There is no header, so the columns are called column_1, column_2, ...")
     return _typed_without_totals(columns, decimal, separator, text)
+
+
+def _filled(lines: Iterable[Line]) -> Iterator[Line]:
+    """Yield the rows that are not blank, without the notes that stand apart below a table."""
+    notes: list[Line] = []
+    last, apart = Line(0, []), False
+    for line in lines:
+        if not any(map(str.strip, line.cells)):
+            apart = len(_used([last])) > 2
+        elif apart and _used([line]) == [0] and " " in line.cells[0].strip():
+            notes.append(line)
+        else:
+            yield from notes
+            yield line
+            notes, last, apart = [], line, False
+    if notes:
+        logger.info("Skipped the notes below the table, from line %d.", notes[0].number)
 
 
 def _width(head: list[Line], separator: str | None) -> int:
@@ -195,10 +213,11 @@ def _fit(line: Line, width: int, separator: str | None) -> list[str]:
         return line.cells + [""] * (width - len(line.cells))
     if len(line.cells) > width and not any(map(str.strip, line.cells[width:])):
         return line.cells[:width]
+    remedy = "use --sep tab to keep lines whole" if width == 1 else "see --sep and --skip"
     raise InputError(
-        f"Line {line.number} ({show((separator or ' ').join(line.cells))}) has "
-        f"{len(line.cells)} cells, but the table has {width} columns. Fix or remove that line, "
-        "quote cells that contain the separator, or see --sep and --skip."
+        f"Line {line.number} ({show((separator or ' ').join(line.cells))}) has a width of "
+        f"{len(line.cells)}, but the table has a width of {width}. Fix or remove that line, "
+        f"quote cells that contain the separator, or {remedy}."
     )
 
 
@@ -227,7 +246,7 @@ def _typed_without_totals(
     separator: str | None,
     text: Collection[str] | bool,
 ) -> pd.DataFrame:
-    """Type the columns, leaving out a last row that sums or averages the others."""
+    """Type the columns, leaving out rows that sum or average the others."""
 
     def typed(rows: slice) -> pd.DataFrame:
         part = {name: cells[rows] for name, cells in columns.items()}
@@ -237,25 +256,8 @@ def _typed_without_totals(
         )
 
     table = typed(slice(None))
-    words = [x for x in (c[-1].as_py() for c in columns.values()) if x and not NUMBER.fullmatch(x)]
-    if len(table) < 3 or len(words) > 1:
+    rows = data_rows(table)
+    if rows == slice(None):
         return table
-    above, last = table.select_dtypes("number")[:-1], table.select_dtypes("number").iloc[-1]
-    is_sum = np.isclose(above.sum(), last, rtol=1e-6) & (last != 0)
-    if not words:
-        labels = table.select_dtypes(exclude="number")
-        unlabelled = labels[:-1].notna().all().any() and labels.iloc[-1].isna().all()
-        is_summary = unlabelled and is_sum.any() and (is_sum | (last == 0)).all()
-    elif words[0].lower() in ("mean", "average"):
-        is_summary = np.isclose(above.mean(), last, rtol=0.01).any()
-    else:
-        is_summary = bool(TOTAL_NAME.fullmatch(words[0])) and is_sum.any()
-        if not is_summary and len(last) and re.fullmatch("(Grand )?Totals?:?|TOTALS?:?", words[0]):
-            raise InputError(
-                f"The last row is called {show(words[0])} but is not the sum of the others. "
-                "Remove it, or rename it if it is data."
-            )
-    if not is_summary:
-        return table
-    logger.info("Left out the last row, which sums up the others.")
-    return typed(slice(0, -1))
+    logger.info("Left out the totals or averages %s the table.", "above" if rows.start else "below")
+    return typed(rows)

@@ -70,7 +70,7 @@ def test_a_table_in_every_layout(options, content, flags):
         ("s,t,n\nx,a,5\nx,b,1\ny,b,2\n", "long form.*--category"),
         ("plate,allele,count\n1,12,5\n1,13,1\n2,12,2\n", "long form"),
         ("site,allele,count\nx,<12,5\nx,13,1\ny,13,2\n", "long form"),
-        ("word,n\nTotal,7\na,5\nb,2\n", "'Total' is the sum"),
+        ("word,n\na,5\nTotal,7\nb,2\n", "'Total' is the sum"),
         ("word,colour\na,red\nb,red\n", "--category"),
         ("colour,n\nred,5\nblue,many\ngreen,2\n", "'many' at row 2, column 'n'"),
         ("a:b\n1:2\n3:4\n", "--sep"),
@@ -115,6 +115,16 @@ def test_choices_are_told_from_measurements(options, lines, kind):
     content = "id,a,b\n" + "".join(f"{i},{line}\n" for i, line in enumerate(lines.split()))
     data, _ = load_rows(options("cluster", content), None)
     assert (type(data), list(data.columns)) == (kind, ["a", "b"])
+
+
+def test_what_may_be_an_id_or_a_label_is_pointed_out(options):
+    lines = ["1021,0,3,1", "3101,1,0,2", "3601,1,1,5", "4000,0,2,2", "4007,1,0,1"]
+    content = "\n".join(["student,label,cat,dog", *lines])
+    assert "'student' rises in every row" in str(load_counts(options("counts", content))[2])
+    flags = "--topics 2 --id student"
+    assert "Counted as words: 'label'" in str(load_documents(options("topics", content, flags))[1])
+    corpus, _ = load_documents(options("topics", content, f"{flags} --exclude label"))
+    assert list(corpus.vocabulary) == ["cat", "dog"]
 
 
 def test_covariates_come_from_the_same_file_or_another(options, tmp_path):

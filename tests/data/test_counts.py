@@ -94,6 +94,20 @@ def test_bad_counts_are_refused_with_cause_and_place(data, message):
         as_counts(data)
 
 
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (sparse.coo_array((5, 10**11)), "past the limit"),
+        (sparse.coo_array((10**13, 2)), "GB of memory"),
+        (np.broadcast_to(1, (10**13, 2)), "GB of memory"),
+    ],
+    ids=["wide", "tall", "view"],
+)
+def test_an_absurd_size_is_refused_before_any_copy(data, message):
+    with pytest.raises(InputError, match=message):
+        as_counts(data)
+
+
 def test_repeated_narrow_cells_do_not_overflow():
     repeated = sparse.coo_array((np.full(3, 200, np.uint8), ([0, 0, 0], [1, 1, 1])))
     assert as_counts(repeated).matrix.toarray().tolist() == [[0, 600]]

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from stickbreak.data.cells import show_all
+from stickbreak.data.counts import Counts
 from stickbreak.diagnostics.report import MEANINGS
 from stickbreak.results.atomic import replacing
 from stickbreak.results.report.cells import cell_text
@@ -87,14 +89,31 @@ def _table(table: pd.DataFrame) -> dict[str, Any]:
 def _recipe(fit: Fit) -> dict[str, str]:
     """Return what someone would need to make the fit again."""
     settings = fit.settings
-    lengths = {name: getattr(settings, name) for name in ("chains", "draws", "tune", "thin")}
-    run = {"method": settings.method, "random_seed": settings.seed, **lengths, **settings.nuts}
+    run: dict[str, Any] = {
+        "method": settings.method,
+        "random_seed": settings.seed,
+        "chains": settings.chains,
+    }
+    run["draws"] = settings.draws
+    for name, unused in (("tune", 0), ("thin", 1), ("nuts", {})):
+        if (value := getattr(settings, name)) != unused:
+            run[name] = value
     return {
         "Model": _declaration(fit.model),
-        "Data": f"{len(fit.data):,} {'documents' if fit.model.family == 'topic' else 'rows'}",
+        "Data": _data_line(fit),
         "Run": ", ".join(f"{name}={value!r}" for name, value in run.items()),
         "Page written with": ", ".join(f"{name} {version(name)}" for name in _LIBRARIES),
     }
+
+
+def _data_line(fit: Fit) -> str:
+    """Say how much data there was, and which of its columns were used."""
+    data = fit.data
+    if fit.model.family == "topic":
+        return f"{len(data):,} documents, {len(data.vocabulary):,} words"
+    data = getattr(data, "counts", data)
+    columns = data.categories if isinstance(data, Counts) else data.columns
+    return f"{len(data):,} {'row' if len(data) == 1 else 'rows'} of {show_all(columns, 20)}"
 
 
 def _declaration(value: Any) -> str:
