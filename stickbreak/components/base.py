@@ -1,5 +1,6 @@
 """What every mixture component offers."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -53,6 +54,11 @@ class Component(ABC):
     @abstractmethod
     def coords(self, data: Any) -> dict[str, Any]:
         """Return the labels of those dimensions."""
+
+    def width(self, data: Any) -> int:
+        """Return how many numbers make up one cluster's parameters."""
+        coords = self.coords(data)
+        return sum(math.prod(len(coords[dim]) for dim in dims) for dims in self.dims.values())
 
     def notes(self, data: Any) -> list[str]:
         """Return sentences on how the data was read, for the fit to show."""

@@ -12,6 +12,7 @@ from stickbreak.components.dirichlet import DirichletComponent
 from stickbreak.data.answers import Answers, as_answers
 from stickbreak.data.cells import show
 from stickbreak.errors import InputError
+from stickbreak.limits import require_memory
 from stickbreak.processes.compiled import Array
 
 
@@ -65,6 +66,7 @@ class Categorical(DirichletComponent):
 
     def blank(self, n_rows: int, *shape: int) -> tuple[Self, Answers]:
         n_columns, n_levels = completed(shape, (10, 2))
+        require_memory(200.0 * n_columns * n_levels, "The simulation", "Lower size.")
         like = Answers(
             np.zeros((n_rows, n_columns), np.int64),
             pd.RangeIndex(n_rows),

@@ -85,9 +85,11 @@ class DirichletComponent(Component):
         n_clusters = len(pm.modelcontext(None).coords["cluster"])
         sizes = self._group_sizes(data)
         # Groups of one size share a variable, which keeps the graph small.
+        distinct, numbers = np.unique(sizes, return_counts=True)
+        name = "log_probabilities" if len(distinct) == 1 else "log_probabilities_of_{}"
         parts = [
-            log_dirichlet(f"log_p_{size}", eta * np.ones((n_clusters, number, size)))
-            for size, number in zip(*np.unique(sizes, return_counts=True), strict=True)
+            log_dirichlet(name.format(size), eta * np.ones((n_clusters, number, size)))
+            for size, number in zip(distinct, numbers, strict=True)
         ]
         places = np.argsort(np.argsort(np.repeat(sizes, sizes), kind="stable"))
         log_p = pt.concatenate([part.reshape((n_clusters, -1)) for part in parts], 1)[:, places]

@@ -135,11 +135,7 @@ class Gaussian(Component):
 
     def resolve(self, data: Measurements) -> Self:
         d = len(data.columns)
-        if self._block(d) > MAX_FULL_COLUMNS:
-            raise InputError(
-                f"A full covariance takes at most {MAX_FULL_COLUMNS:,} columns, not {d:,}. Use "
-                "sb.Gaussian(covariance='diag'), or check that rows and columns are not swapped."
-            )
+        self._require_few_columns(d)
         if self.mean is not None and self.scale is not None:
             return self._filled(np.zeros(d), np.ones(d), np.zeros(d), np.zeros(d))
         found = survey(data)
@@ -149,6 +145,13 @@ class Gaussian(Component):
         if self.rounding is not None:
             steps = per_column("rounding", self.rounding, d)
         return self._filled(found.centre, found.spread, steps, found.scale_floor(steps))
+
+    def _require_few_columns(self, d: int) -> None:
+        if self._block(d) > MAX_FULL_COLUMNS:
+            raise InputError(
+                f"A full covariance takes at most {MAX_FULL_COLUMNS:,} columns, not {d:,}. Use "
+                "sb.Gaussian(covariance='diag'), or check that rows and columns are not swapped."
+            )
 
     def _filled(self, centre: Array, spread: Array, steps: Array, floor: Array) -> Self:
         """Return this component with what is None taken from the arguments, one per column."""
@@ -225,6 +228,7 @@ class Gaussian(Component):
     def blank(self, n_rows: int, *shape: int) -> tuple[Self, Measurements]:
         given = (self.mean, getattr(self.scale, "excess", self.scale), self.rounding)
         (d,) = completed(shape, (max(len(value) if np.ndim(value) else 1 for value in given),))
+        self._require_few_columns(d)
         standard = self._filled(np.zeros(d), np.ones(d), np.zeros(d), np.full(d, LEAST_SCALE**2))
         return standard, blank_table(n_rows, d)
 

@@ -85,17 +85,20 @@ def _invert_cholesky(matrix: Array, first: int, size: int) -> float:
 
 @inner
 def _whiten(factor: Array, x: Array, centre: Array, out: Array) -> float:
-    """Set out = factor (x − centre), and return its squared length."""
+    """Set out = factor (x − centre), and return its squared length.
+
+    Here and below, a running block start and unsigned indices spare a division and a sign test.
+    """
     d, p = factor.shape
-    length = 0.0
-    for first in range(0, d, p):
-        cells, middle = x[first:], centre[first:]
-        for a in range(p):
-            y, weights = 0.0, factor[first + a]
-            for c in range(a + 1):
-                y += weights[c] * (cells[c] - middle[c])
-            out[first + a] = y
-            length += y * y
+    length, first = 0.0, 0
+    for j in range(d):
+        first = j if j - first == p else first
+        y = 0.0
+        for c in range(j - first + 1):
+            k = np.uint64(first + c)
+            y += factor[j, c] * (x[k] - centre[k])
+        out[j] = y
+        length += y * y
     return length
 
 
@@ -129,14 +132,13 @@ def _add_moments(stats: Array, x: Array, p: int, weight: float) -> None:
     sums, squares = stats[1:], stats[1 + d :]
     for j in range(d):
         sums[j] += weight * x[j]
-    place = np.uint64(0)
-    for first in range(0, d, p):
-        cells = x[first:]
-        for a in range(p):
-            scaled = weight * cells[a]
-            for c in range(a + 1):
-                squares[place] += scaled * cells[c]
-                place += np.uint64(1)
+    place, first = 0, 0
+    for j in range(d):
+        first = j if j - first == p else first
+        scaled = weight * x[j]
+        for k in range(first, j + 1):
+            squares[np.uint64(place)] += scaled * x[np.uint64(k)]
+            place += 1
 
 
 @implements(op.add_row, GaussianState)
@@ -189,13 +191,10 @@ def _log_predictives(state: GaussianState, row: int, own: int, slots: Array, out
             value = _student_constant(kappa - 1, dof - 1, d, p) - state.constants[slot, 0] / 2
         else:
             gain, power, value = kappa / (kappa + 1), -(dof + 1) / 2, state.constants[slot, 1]
-        _whiten(state.whitener[slot], x, state.centre[slot], y)
+        q = _whiten(state.whitener[slot], x, state.centre[slot], y)
         ratio = 1.0
-        for first in range(0, d, p):
-            q = 0.0
-            for a in range(p):
-                q += y[first + a] * y[first + a]
-            ratio *= max(1 + gain * q, 1e-16)
+        for block in range(1 if p == d else d):
+            ratio *= max(1 + gain * (q if p == d else y[block] * y[block]), 1e-16)
             if not 1e-100 < ratio < 1e100:
                 value += power * math.log(ratio)
                 ratio = 1.0
@@ -332,11 +331,13 @@ def _draw_unrounded(state: GaussianState, rng: np.random.Generator, slot: int, r
         if state.steps[j] == 0 or math.isnan(state.recorded[row, j]):
             continue
         move = state.recorded[row, j] + state.steps[j] * (rng.random() - 0.5) - x[j]
-        cost = move * (_pull(root, y, j) + move * _precision(root, j, j) / 2)
-        if slot < 0 or cost < rng.standard_exponential():
+        a, end = (j, d) if p == d else (0, j + 1)
+        cost = 0.0
+        for t in range(j, end):
+            cost += move * root[t, a] * (y[t] + move * root[t, a] / 2)
+        if slot < 0 or cost < 0 or cost < rng.standard_exponential():
             x[j] += move
-            a = j % p
-            for t in range(j, j - a + p):
+            for t in range(j, end):
                 y[t] += move * root[t, a]
 
 

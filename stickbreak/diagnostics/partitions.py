@@ -22,6 +22,8 @@ from stickbreak.processes.compiled import Array, kernel
 _PASS_BUDGET = 8_000_000
 _MOST_DRAWS = 1_000
 _STARTS = 4
+#: A cluster that a smaller share of the draws hold is disbanded.
+_LEAST_HELD = 0.2
 _TOLERANCE = 1e-7
 
 
@@ -71,14 +73,44 @@ def representative(assignments: Array, multiplicity: Array) -> Array:
     The search is local: it moves single rows and merges clusters, starting from a few of the
     draws and from one cluster, and keeps the best end point.
     """
-    slots = int(assignments.max()) + 1
-    rows = assignments.shape[1]
+    draws, slots, f = _consulted(assignments, multiplicity)
+    starts = [np.zeros(draws.shape[1], np.int64), *draws[spaced(len(draws), _STARTS)]]
+    ends = [_descend(draws, start, multiplicity, slots, f) for start in starts]
+    return _numbered(min(ends, key=lambda end: end[0])[1], multiplicity)
+
+
+def prune(assignments: Array, multiplicity: Array, labels: Array, most: float) -> Array:
+    """Disband clusters that the draws hardly ever hold, and the rarest until ``most`` are left.
+
+    The least VI leaves a row alone when it is torn between clusters, though it is never alone in a
+    draw. A draw holds a cluster if that has the most rows of one of the draw's own. A disbanded
+    cluster's rows go where they add the least VI.
+    """
+    draws, slots, f = _consulted(assignments, multiplicity)
+    while True:
+        labels = _numbered(labels, multiplicity)
+        count = labels.max() + 1
+        tables = overlaps(draws, labels, multiplicity, (slots, count))
+        leads = (tables.argmax(axis=2)[..., None] == np.arange(count)) & (tables > 0)
+        held = leads.any(axis=1).mean(axis=0)
+        rarest = held.argmin()
+        if count == 1 or (count <= most and held[rarest] >= _LEAST_HELD):
+            return labels
+        rows = np.flatnonzero(labels == rarest)
+        moved, sizes = labels[rows], tables[0].sum(axis=0)
+        _move_rows(draws.T[rows], moved, multiplicity[rows], tables, sizes, f, int(rarest))
+        labels[rows] = moved
+
+
+def _consulted(assignments: Array, multiplicity: Array) -> tuple[Array, int, Array]:
+    """Return the draws that a search can afford, their number of slots, and a table of f."""
+    slots, rows = int(assignments.max()) + 1, assignments.shape[1]
     most = min(_MOST_DRAWS, max(16, _PASS_BUDGET // (max(rows, slots) * slots)))
     draws = np.ascontiguousarray(assignments[spaced(len(assignments), most)], np.int32)
-    starts = [np.zeros(rows, np.int64), *draws[spaced(len(draws), _STARTS)]]
-    f = _n_log_n(np.arange(2 * multiplicity.sum() + 1))
-    ends = [_descend(draws, start, multiplicity, slots, f) for start in starts]
-    labels = min(ends, key=lambda end: end[0])[1]
+    return draws, slots, _n_log_n(np.arange(2 * multiplicity.sum() + 1))
+
+
+def _numbered(labels: Array, multiplicity: Array) -> Array:
     return np.argsort(by_size(np.bincount(labels, multiplicity)))[labels]
 
 
@@ -97,7 +129,7 @@ def _descend(
         # The last column is an empty cluster, for a row to open.
         tables = overlaps(draws, labels, multiplicity, (slots, labels.max() + 2))
         sizes = tables[0].sum(axis=0)
-        if _move_rows(by_row, labels, multiplicity, tables, sizes, f):
+        if _move_rows(by_row, labels, multiplicity, tables, sizes, f, -1):
             continue
         change = f[sizes[:, None] + sizes] - f[sizes][:, None] - f[sizes]
         _subtract_shared(tables, f, change)
@@ -116,9 +148,15 @@ def _tally(assignments: Array, labels: Array, multiplicity: Array, tables: Array
 
 @kernel
 def _move_rows(
-    by_row: Array, labels: Array, multiplicity: Array, tables: Array, sizes: Array, f: Array
+    by_row: Array,
+    labels: Array,
+    multiplicity: Array,
+    tables: Array,
+    sizes: Array,
+    f: Array,
+    barred: int,
 ) -> int:
-    """Move each row to its best cluster, and count the moves.
+    """Move each row to its best cluster other than ``barred``, and count the moves.
 
     A row of multiplicity w costs Δf(n_k) − 2 mean_s Δf(n_sjk) in cluster k, where j is its
     cluster in draw s and Δf(n) = f(n + w) − f(n).
@@ -140,7 +178,7 @@ def _move_rows(
         for k in range(n_clusters):
             cost = f[sizes[k] + w] - f[sizes[k]] - 2 * shared[k] / n_draws
             cost -= _TOLERANCE * w * (k == own)
-            if cost < least:
+            if cost < least and k != barred:
                 best, least = k, cost
         for s in range(n_draws):
             tables[s, by_row[i, s], best] += w

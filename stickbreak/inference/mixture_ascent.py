@@ -53,13 +53,14 @@ def most_clusters(model: Mixture) -> int:
 def stick_shapes(model: Mixture, sizes: Array, alpha: Any) -> tuple[Array, Array]:
     """Return the Beta parameters of q(v_k): 1 − d + N_k, and α + k d + Σ_{j>k} N_j.
 
-    A finite mixture has d = −α/L, and its last stick takes all that is left, so it has no Beta.
+    Weights Dir(α/L) have α/L + N_k and d = −α/L, and their last stick takes all that is left.
     """
     limit = model.process["n_components"]
     discount = -alpha / limit if limit else model.process["discount"]
+    own = -discount if limit else 1 - discount
     later = np.maximum(sizes.sum() - sizes.cumsum(), 0)
     breaks = np.arange(1, len(sizes) + (len(sizes) != limit))
-    return 1 - discount + sizes[: len(breaks)], alpha + breaks * discount + later[: len(breaks)]
+    return own + sizes[: len(breaks)], alpha + breaks * discount + later[: len(breaks)]
 
 
 def expected_log_weights(model: Mixture, sizes: Array, alpha: float) -> Array:

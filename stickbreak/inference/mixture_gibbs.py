@@ -23,7 +23,7 @@ from stickbreak.processes.priors import Gamma
 #: The most rows that one round reseats with the parameters integrated out.
 COLLAPSED_ROWS = 2000
 #: A small table gets several rounds for each draw, up to about this many rows in all.
-ROWS_PER_DRAW = 700
+ROWS_PER_DRAW = 650
 #: Statistics are counted afresh this often, so that rounding error never builds up.
 RECOUNT_EVERY = 16
 #: A chain starts on this many rows, and takes in the others in stages.
@@ -39,12 +39,16 @@ class MixtureState(NamedTuple):
     log_likelihood: float
 
 
-def plan_for(n_rows: int) -> Plan:
-    """Return the moves of one draw. They depend on the number of rows alone."""
+def plan_for(n_rows: int, width: int) -> Plan:
+    """Return the moves of one draw, for clusters of ``width`` parameters.
+
+    They must not depend on the chain's state. A split-merge attempt costs more with both sizes.
+    """
+    affordable = max(min(400, 400_000 // n_rows, 80_000 // width), 10)
     return Plan(
-        rounds=min(max(ROWS_PER_DRAW // n_rows, 1), 5),
-        attempts=min(n_rows - 1, 2 + n_rows // 100, 10),
-        budget=max(500, n_rows // 20),
+        rounds=min(max(ROWS_PER_DRAW // n_rows, 1), 3),
+        attempts=min(n_rows - 1, affordable),
+        budget=max(n_rows // 8, 8),
         visits=min(n_rows, COLLAPSED_ROWS),
     )
 
@@ -64,13 +68,12 @@ class MixtureSampler(Sampler[MixtureState]):
     def __init__(self, model: Mixture, data: Any) -> None:
         self.model, self.data, self.component = model, data, model.component
         self.rows = np.arange(len(data))
-        self.plan = plan_for(len(data))
-        self.usual_plan = self.plan._replace(recount=self.component.has_latent_values(data))
+        self.width = self.component.width(data)
+        self.plan = plan_for(len(data), self.width)
+        self.recounts = self.component.has_latent_values(data)
         self.label_type = label_type(len(data))
-        lengths = {dim: len(labels) for dim, labels in self.component.coords(data).items()}
-        width = sum(np.prod([lengths[d] for d in dims]) for dims in self.component.dims.values())
         clusters = min(model.process["n_components"] or np.inf, 2 + np.sqrt(len(data)), 50)
-        self.bytes_per_draw = 16.0 * clusters * width + 4.0 * len(data)
+        self.bytes_per_draw = 16.0 * clusters * self.width + 4.0 * len(data)
 
     def seated(
         self, component: Any, assignments: Array, alpha: float | None = None
@@ -133,11 +136,11 @@ class MixtureSampler(Sampler[MixtureState]):
             rows = np.sort(order[:size])
             for _ in range(max(30_000 // size, 5)):
                 if not tick(0):
-                    state = self.advance(state, rng, rows, plan_for(size))
+                    state = self.advance(state, rng, rows, plan_for(size, self.width))
             size = min(4 * size, n)
 
     def sweep(self, state: MixtureState, rng: np.random.Generator, index: int) -> MixtureState:
-        plan = self.plan if index % RECOUNT_EVERY == 0 else self.usual_plan
+        plan = self.plan._replace(recount=self.recounts or index % RECOUNT_EVERY == 0)
         return self.advance(state, rng, self.rows, plan)
 
     def _small(self, state: MixtureState) -> Block:
@@ -166,8 +169,13 @@ def _run(model: Mixture, data: Any, settings: Settings) -> Draws:
 
 
 def _defaults(model: Mixture, data: Any) -> dict[str, Any]:
-    large = len(data) > 20_000
-    return {"draws": 300 if large else 1000, "tune": 50 if large else 250, "thin": 1, "chains": 4}
+    draws = 1000 if len(data) <= 5000 else 500 if len(data) <= 20_000 else 200
+    return {"draws": draws, "tune": draws // 4, "thin": 1, "chains": 4}
 
 
-GIBBS = Runner(_run, _defaults)
+def _doublings(model: Mixture, data: Any) -> int:
+    """A run that fails its check is lengthened, unless the table makes that a long wait."""
+    return 2 if len(data) * model.component.width(data) <= 200_000 and len(data) <= 2000 else 0
+
+
+GIBBS = Runner(_run, _defaults, _doublings)

@@ -20,24 +20,33 @@ _PAIRS = 2**21
 
 def _traced(model: Mixture) -> list[str]:
     alpha = ["alpha"] if isinstance(model.alpha, Gamma) else []
-    return ["log_likelihood", *alpha, *model.component.shared_dims]
+    return [*alpha, *model.component.shared_dims]
 
 
 def _variables(model: Mixture) -> list[str]:
     return ["weights", *model.component.dims, *_traced(model)]
 
 
-def draw_assignments(
+def _seat(
     model: Mixture, data: Any, values: dict[str, Array], rng: np.random.Generator
-) -> Array:
-    """Draw z_i = k with probability ∝ w_k f(x_i | θ_k), for draws along the first axis."""
+) -> tuple[Array, Array]:
+    """Return `draw_assignments`, and each draw's log likelihood."""
     n_draws, n_slots = values["weights"].shape
     parameters = {name: np.concatenate(values[name]) for name in model.component.dims}
     logs = model.component.log_density(data, parameters).reshape(n_draws, n_slots, -1)
     logs += np.log(values["weights"])[:, :, None]
-    below = np.exp(logs - logs.max(axis=1, keepdims=True)).cumsum(axis=1)
+    largest = logs.max(axis=1, keepdims=True)
+    below = np.exp(logs - largest).cumsum(axis=1)
     heights = rng.random((n_draws, 1, len(data))) * below[:, -1:]
-    return (heights >= below[:, :-1]).sum(axis=1, dtype=label_type(n_slots))
+    seats = (heights >= below[:, :-1]).sum(axis=1, dtype=label_type(n_slots))
+    return seats, (largest + np.log(below[:, -1:])).sum(axis=(1, 2))
+
+
+def draw_assignments(
+    model: Mixture, data: Any, values: dict[str, Array], rng: np.random.Generator
+) -> Array:
+    """Draw z_i = k with probability ∝ w_k f(x_i | θ_k), for draws along the first axis."""
+    return _seat(model, data, values, rng)[0]
 
 
 def _with_assignments(model: Mixture, data: Any, settings: Settings, draws: Draws) -> Draws:
@@ -46,18 +55,19 @@ def _with_assignments(model: Mixture, data: Any, settings: Settings, draws: Draw
     chains, length, n_slots = values["weights"].shape
     stride = budget_stride(chains, length, 4.0 * len(data))
     rng, batch = settings.rng("assignments"), max(1, _PAIRS // (n_slots * len(data)))
-    sizes = np.empty((chains, length, n_slots), np.int64)
+    sizes, fits = np.empty((chains, length, n_slots), np.int64), np.empty((chains, length))
     assignments = np.empty((chains, -(-length // stride), len(data)), label_type(n_slots))
     for chain in range(chains):
         for first in range(0, length, batch):
             some = {name: array[chain, first : first + batch] for name, array in values.items()}
-            for draw, seats in enumerate(draw_assignments(model, data, some, rng), first):
+            seated, fits[chain, first : first + batch] = _seat(model, data, some, rng)
+            for draw, seats in enumerate(seated, first):
                 sizes[chain, draw] = np.bincount(seats, minlength=n_slots)
                 if draw % stride == 0:
                     assignments[chain, draw // stride] = seats
     values |= {"sizes": sizes, "n_clusters": np.count_nonzero(sizes, axis=-1)}
     traces = {name: values[name] for name in ("n_clusters", *_traced(model))}
-    del values["log_likelihood"]
+    traces["log_likelihood"] = fits
     values["rest"] = np.zeros((chains, length))
     values = {name: array[:, ::stride] for name, array in values.items()}
     extras = dict(draws.extras)

@@ -95,9 +95,9 @@ def _run(model: Mixture, data: Any, settings: Settings) -> Draws:
     values, stride = _draw(model, len(data), best, settings)
     small = ("n_clusters", "alpha", *model.component.shared_dims)
     extras: dict[str, Any] = {"bound": np.array(best.bounds)}
-    if isinstance(model, DPMixture):
-        limit = most_clusters(model)
-        extras |= {"truncation": limit, "truncation_binds": len(best.sizes) == limit}
+    binds = len(best.sizes) == most_clusters(model)
+    if isinstance(model, DPMixture) and (binds or model.truncation):
+        extras |= {"truncation": most_clusters(model), "truncation_binds": binds}
     return Draws(
         values,
         traces={name: values[name] for name in small if name in values},

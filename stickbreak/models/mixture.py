@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 TRUNCATION_ERROR = 0.05
 #: The most components of a PyMC model or a variational fit.
 MAX_COMPONENTS = 1000
+#: The most components of a finite mixture under any method.
+MAX_FINITE = 100_000
 
 
 class Mixture(Model):
@@ -114,7 +116,7 @@ class Mixture(Model):
             pm.Deterministic("weights", pm.math.exp(log_weights), dims="cluster")
             joint = log_weights + component.pymc_term(data)
             total = pm.math.logsumexp(joint, axis=1, keepdims=False).sum()
-            pm.Potential("likelihood", pm.Deterministic("log_likelihood", total))
+            pm.Potential("log_likelihood", total)
         return model
 
     def simulate(self, size: Any, *, random_seed: RandomSeed = None) -> Simulation:
@@ -143,6 +145,7 @@ class Mixture(Model):
         if isinstance(alpha, Gamma):
             alpha = max(rng.gamma(alpha.shape, 1 / alpha.rate), 1e-100)
         weights, seats = self._draw_seats(rng, len(like), alpha)
+        require_memory(48.0 * len(weights) * component.width(like), "The simulation", "Lower size.")
         counts = np.bincount(seats, minlength=len(weights))
         order = np.argsort(-counts, kind="stable")
         assignments = np.argsort(order)[seats]
@@ -184,6 +187,11 @@ class FiniteMixture(Mixture):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "n_components", whole_number("n_components", self.n_components))
+        if self.n_components > MAX_FINITE:
+            raise InputError(
+                f"n_components={self.n_components:,} is past the limit of {MAX_FINITE:,}. "
+                "sb.DPMixture() has no bound."
+            )
         super().__post_init__()
 
     @property

@@ -101,20 +101,13 @@ class MixtureFit(MixtureTables):
     def log_likelihood(self, rows: Any = None) -> xr.DataArray:
         """Return log p(row | draw) for every draw, and for all rows or those at some positions."""
         data = self.data.take(self._positions(rows))
-        require_memory(
-            8 * len(self._mixtures) * len(data),
-            f"The log likelihood of {len(data):,} rows",
-            "Take it in parts, as in fit.log_likelihood(rows=slice(0, 10_000)).",
-        )
+        self._require_memory_by_row(len(data))
         values = self._mixtures.log_likelihood(data).reshape(*self._shape, -1)
         return build_group({OBSERVED: values}, {OBSERVED: ["row"]}, {"row": data.rows})[OBSERVED]
 
     @property
     def _shape(self) -> tuple[int, ...]:
         return self.draws.values["weights"].shape[:2]
-
-    def _log_likelihood(self) -> xr.Dataset:
-        return self.log_likelihood().to_dataset()
 
     def _posterior_predictive(self, rng: np.random.Generator) -> xr.Dataset:
         table = observed(self.data)
@@ -159,7 +152,8 @@ class MixtureFit(MixtureTables):
         counts = self.draws.traces["n_clusters"].astype(int).ravel()
         low, high = np.quantile(counts, tails(CI_PROB), method="inverted_cdf")
         spread = f" ({CI_PROB:.0%} interval {low} to {high})" if high > low else ""
-        lines.append(f"The draws most often occupy {np.bincount(counts).argmax()}{spread}.")
+        usual = np.bincount(counts).argmax()
+        lines.append(f"The number of occupied clusters is most often {usual}{spread}.")
         if self.partition.n_clusters > len(sizes):
             lines.append(
                 f"Components numbered {len(sizes)} or higher are too "

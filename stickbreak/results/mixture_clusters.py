@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from stickbreak.diagnostics.partitions import distances, overlaps, representative, spaced
+from stickbreak.diagnostics.partitions import distances, overlaps, prune, representative, spaced
 from stickbreak.diagnostics.relabel import align, by_size, match
 from stickbreak.processes.compiled import Array
 from stickbreak.results.mixture_draws import Mixtures
@@ -57,8 +57,9 @@ def find_clusters(
     rows, multiplicity = _sample_rows(mixtures.values["assignments"][-1], rng)
     assignments = mixtures.values["assignments"][:, rows]
     labels = representative(assignments, multiplicity)
+    labels = prune(assignments, multiplicity, labels, n_components or np.inf)
     clusters = _relate(mixtures, assignments, labels, multiplicity)
-    if n_components is not None and n_components >= clusters.n_clusters:
+    if n_components is not None:
         full = np.flatnonzero(mixtures.values["n_clusters"] == n_components)
         if len(full) > len(mixtures) / 2:
             clusters = _one_for_one(mixtures, assignments, clusters, full[-1])

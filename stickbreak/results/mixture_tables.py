@@ -80,14 +80,6 @@ class MixtureTables(Fit):
             matrix, self.data.rows[positions], self.data.rows[positions], copy=False
         )
 
-    def _positions(self, rows: Any) -> Array:
-        every = np.arange(len(self.data))
-        try:
-            return every if rows is None else np.atleast_1d(every[rows])
-        except IndexError as error:
-            message = f"rows must be positions from 0 to {len(every) - 1:,}, a slice or a mask."
-            raise InputError(message) from error
-
     def cluster_count(self) -> pd.DataFrame:
         """Return the ``posterior`` and ``prior`` chance of each number of occupied clusters."""
         counts = self.draws.traces["n_clusters"].astype(int).ravel()

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import entropy
 from sklearn.metrics import mutual_info_score
 
-from stickbreak.diagnostics.partitions import distances, overlaps, representative
+from stickbreak.diagnostics.partitions import distances, overlaps, prune, representative
 
 
 def mean_distance(draws, labels):
@@ -43,3 +43,13 @@ def test_clusters_are_numbered_by_the_rows_they_stand_for():
     draws = noisy_draws(np.random.default_rng(2), truth, 0.05, 100)
     np.testing.assert_array_equal(representative(draws, np.ones(60, int)), truth)
     np.testing.assert_array_equal(representative(draws, np.array([1, 2, 5])[truth]), 2 - truth)
+
+
+def test_a_torn_row_joins_its_likeliest_cluster_and_an_outlier_stays_alone():
+    truth, ones = np.repeat([0, 1, 2, 3], [30, 20, 10, 1]), np.ones(62, int)
+    torn = np.repeat([0, 1, 2], [30, 42, 28])
+    draws = np.column_stack([np.tile(truth, (100, 1)), torn])
+    labels = representative(draws, ones)
+    assert np.bincount(labels).tolist() == [30, 20, 10, 1, 1]
+    np.testing.assert_array_equal(prune(draws, ones, labels, np.inf), [*truth, 1])
+    assert prune(draws, ones, labels, 3).max() == 2

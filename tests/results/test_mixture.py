@@ -122,7 +122,9 @@ def test_new_rows_may_be_far_away_or_empty(penguins):
     new = pd.DataFrame([[500, 1, 20, 1e6], [np.nan] * 4], columns=COLUMNS)
     chances = penguins.predict(new)
     assert chances.loc[0, "other"] > 0.99
-    np.testing.assert_allclose(chances.iloc[1, :-1], penguins.parameters("weights")["mean"], atol=0.01)
+    np.testing.assert_allclose(
+        chances.iloc[1, :-1], penguins.parameters("weights")["mean"], atol=0.01
+    )
     assert penguins.score(new)[1] == pytest.approx(0, abs=1e-9)
 
 
@@ -255,7 +257,7 @@ def test_the_plots_show_the_fit(galaxies, penguins):
     [
         (lambda fit: fit.density(), "Name one of the columns"),
         (lambda fit: fit.parameters("sigma"), "no parameter 'sigma'"),
-        (lambda fit: fit.coclustering([999]), "positions from 0 to 341"),
+        (lambda fit: fit.coclustering([999]), "positions below 342"),
         (lambda fit: fit.plot_clusters(COLUMNS[:1]), "two to four"),
         (lambda fit: fit.predict(pd.DataFrame({"bill_length_mm": [40]})), "bill_depth_mm"),
     ],

@@ -33,14 +33,15 @@ def allocate(
     members: Array,
     halves: Array,
     sides: Array,
-    forced: bool,
+    floor: float,
     logs: Array,
 ) -> float:
     """Deal rows in turn into the two slots ``halves``, and return the deal's log probability.
 
     The first two rows start one half each. Each later one follows the halves' predictives, and
-    its side, 0 or 1, goes in ``sides``; if ``forced``, it is read from there. Any proposal is
-    valid, so a large half's predictive is brought up to date only as it grows by an eighth.
+    its side, 0 or 1, goes in ``sides``. Given a finite ``floor``, the sides are read from there
+    instead, until their log probability falls below it. Any proposal is valid, so a large half's
+    predictive is brought up to date only as it grows by an eighth.
     """
     for side in range(2):
         op.clear(state, halves[side])
@@ -52,10 +53,12 @@ def allocate(
         op.log_predictives(state, members[dealt], -1, halves, logs)
         log_odds = logs[halves[1]] - logs[halves[0]] + math.log(right / (dealt - right))
         rarer = math.exp(-abs(log_odds))
-        if not forced:
+        if floor == -math.inf:
             sides[dealt] = (log_odds > 0) != (rng.random() * (1 + rarer) < rarer)
         side = sides[dealt]
         log_probability += min(log_odds if side else -log_odds, 0.0) - math.log(1 + rarer)
+        if log_probability < floor:
+            break
         op.add_row(state, halves[side], members[dealt], 1.0)
         right += side
         if right >= right_due:
@@ -103,21 +106,23 @@ def split_or_merge(
     rng: np.random.Generator,
     rows: Array,
     budget: int,
+    least: float,
     members: Array,
     sides: Array,
     logs: Array,
 ) -> None:
     """Pick two rows. Propose to split their cluster if they share one, or else to merge theirs.
 
-    A move on m > ``budget`` rows goes ahead with probability budget / m, which is the same for
-    a move and its reverse. A merge that would fail even if its reverse were certain fails at once.
+    A move on m rows goes ahead with probability (budget / m)³, but at least ``least``. That is the
+    same for a move and its reverse, and spends the time on small clusters, which change most. A
+    merge fails as soon as it would fail even if the rest of its reverse were certain.
     """
     first = int(rng.random() * len(rows))
     i, j = rows[first], rows[(first + 1 + int(rng.random() * (len(rows) - 1))) % len(rows)]
     left, right = seating.assignments[i], seating.assignments[j]
     merging, count = left != right, seating.count[0]
     involved = seating.sizes[left] + merging * seating.sizes[right]
-    if rng.random() * involved > budget or not (merging or has_room(seating)):
+    if rng.random() > max((budget / involved) ** 3, least) or not (merging or has_room(seating)):
         return
     ready, halves = seating.slots[count], seating.slots[count + 1 : count + 3]
     threshold = -rng.standard_exponential()
@@ -129,7 +134,8 @@ def split_or_merge(
     members = members[: _gather(seating, rng, i, j, members)]
     for m in range(involved):
         sides[m] = seating.assignments[members[m]] == right
-    log_proposal = allocate(state, rng, members, halves, sides, merging, logs)
+    floor = threshold if merging else -math.inf
+    log_proposal = allocate(state, rng, members, halves, sides, floor, logs)
     if merging:
         if log_proposal > threshold:
             sum_stats(state, left, right, left)

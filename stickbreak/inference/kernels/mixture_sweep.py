@@ -21,6 +21,9 @@ from stickbreak.inference.kernels.mixture_seating import (
 from stickbreak.inference.kernels.mixture_split_merge import split_or_merge
 from stickbreak.processes.compiled import Array, kernel
 
+#: The split-merge attempts that a round makes on average, however large their clusters.
+_WHOLE_TABLE_ATTEMPTS = 0.4
+
 
 class Plan(NamedTuple):
     """How much of each move one draw makes."""
@@ -152,7 +155,8 @@ def sweep_conjugate(
             op.update(state, rng, seating.assignments, seating.slots[: seating.count[0]])
         _tally(state, seating, rows, plan.recount)
         for _ in range(plan.attempts):
-            split_or_merge(state, seating, rng, rows, plan.budget, members, sides, logs)
+            least = _WHOLE_TABLE_ATTEMPTS / plan.attempts
+            split_or_merge(state, seating, rng, rows, plan.budget, least, members, sides, logs)
         for visit in range(plan.visits):
             row = rows[visit if plan.visits == n else int(rng.random() * n)]
             _reseat_collapsed(state, seating, row, rng.random(), logs, weights)

@@ -120,7 +120,7 @@ def merge_gains(state: Any, pairs: Array, spare: int, out: Array) -> None:
 @kernel
 def deal(state: Any, rng: np.random.Generator, members: Array, sides: Array) -> None:
     """Deal at least two rows into slots 0 and 1, as the Gibbs sampler proposes a split."""
-    allocate(refer(state), rng, members, np.arange(2), sides, False, np.empty(2))
+    allocate(refer(state), rng, members, np.arange(2), sides, -math.inf, np.empty(2))
 
 
 @kernel

@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import mixtures as tiny
+from support.mixtures import CASES
+from support.monte_carlo import assert_mean
+
+import stickbreak as sb
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame(RNG.normal(size=(60, 2)), columns=["a", "b"])
+
+
+def resolved(component, table):
+    data = component.prepare(table)
+    return component.resolve(data), data
+
+
+def fit(table, component=sb.Gaussian(), **options):  # noqa: B008
+    settings = {"random_seed": 1, "progressbar": False, "chains": 2} | options
+    return sb.fit(sb.DPMixture(component), table, **settings)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_marginals_match_scipy(case):
+    component, data = resolved(*CASES[case][:2])
+    evidence, rows = CASES[case].evidence, (0, 1, 2, 3)
+    assert component.log_marginal(data.take(list(rows))) == pytest.approx(np.log(evidence(rows)))
+    alone = np.log([evidence((row,)) for row in range(5)])
+    np.testing.assert_allclose(component.log_unoccupied(data, {})[0], alone, atol=1e-12)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_densities_averaged_over_the_prior_give_the_marginal(case):
+    component, data = resolved(*CASES[case][:2])
+    parameters = component.draw_prior(np.random.default_rng(1), 20_000, data, {})
+    densities = np.exp(component.log_density(data, parameters))
+    assert_mean(densities[None], [CASES[case].evidence((row,)) for row in range(5)])
+
+
+def test_a_learned_eta_gives_each_draw_its_own_new_cluster():
+    component, data = resolved(sb.Multinomial(), tiny.WORDS)
+    etas = np.array([0.1, 3.0])
+    expected = np.log([tiny.urn_evidence(row[None], etas) for row in tiny.WORDS]).T
+    np.testing.assert_allclose(component.log_unoccupied(data, {"eta": etas}), expected, atol=1e-12)
+
+
+def test_gaussian_gaps_are_integrated_out():
+    table = np.where(np.random.default_rng(0).random((200, 3)) < 0.4, np.nan, tiny.POINTS[0])
+    component, data = resolved(CASES["full"].component, table)
+    found = component.log_density(data, {"mean": tiny.MEAN[None], "covariance": tiny.SCALE[None]})
+    for x, value in zip(table, found[0], strict=True):
+        seen = ~np.isnan(x)
+        law = tiny.MEAN[seen], tiny.SCALE[np.ix_(seen, seen)]
+        expected = stats.multivariate_normal.logpdf(x[seen], *law) if seen.any() else 0
+        assert value == pytest.approx(expected, abs=1e-12)
+
+
+def test_gaussian_rows_have_their_clusters_moments():
+    component, data = resolved(*CASES["full"][:2])
+    parameters = {"mean": tiny.MEAN[None], "covariance": tiny.SCALE[None]}
+    rows = component.draw_rows(np.random.default_rng(1), parameters, np.zeros(20_000, int), data)
+    gaps = rows - tiny.MEAN
+    assert_mean([gaps], 0)
+    assert_mean([gaps[:, :, None] * gaps[:, None]], tiny.SCALE)
+
+
+@pytest.mark.parametrize("step", [1, 0.25, 1 / 3])
+def test_a_rounding_step_is_found_in_any_unit(step):
+    table = TABLE.assign(a=1e3 + 7.3 * step * np.round(TABLE["a"] / step))
+    np.testing.assert_allclose(resolved(sb.Gaussian(), table)[0].rounding, [7.3 * step, 0])
+
+
+@pytest.mark.parametrize(
+    ("component", "table", "message"),
+    [
+        (sb.Gaussian(), TABLE.assign(c=3.0), "Column 'c' has the same value"),
+        (sb.Gaussian(), TABLE.assign(c=np.nan), "Column 'c' is empty"),
+        (sb.Gaussian(), TABLE.assign(c=TABLE["a"] - 2 * TABLE["b"]), "'c' is collinear with"),
+        (sb.Gaussian(), TABLE[:1], "one row"),
+        (sb.Gaussian(), [*TABLE["a"], 1e9], "row 60.*spread"),
+        (sb.Gaussian(), [0, 1, np.inf], "infinite"),
+        (sb.Gaussian(dof=0.5), TABLE, "dof must be above 1"),
+        (sb.Gaussian(mean=[0, 0, 0]), TABLE, "mean has 3 entries"),
+        (sb.Poisson(), [1, 2.5], "2.5"),
+        (sb.Poisson(), [1, -2], "-2"),
+        (sb.Categorical(), pd.DataFrame({"q": [None, None], "r": ["y", "n"]}), "'q' has no"),
+    ],
+)
+def test_unusable_data_is_refused_with_its_cause(component, table, message):
+    with pytest.raises(sb.InputError, match=message):
+        fit(table, component)
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda: sb.Gaussian("tied"),
+        lambda: sb.Gaussian(scale=[[1, 2], [2, 1]]),
+        lambda: sb.Gaussian("diag", scale=[[2, 1], [1, 2]]),
+        lambda: sb.Gaussian(mean_precision=0),
+        lambda: sb.Gaussian(rounding=-1),
+        lambda: sb.Poisson(shape=0),
+        lambda: sb.Multinomial(eta=-1),
+    ],
+)
+def test_impossible_settings_are_refused(declare):
+    with pytest.raises(sb.InputError):
+        declare()
+
+
+AWKWARD = {
+    "rounded": TABLE.round(),
+    "repeated rows": pd.concat([TABLE] * 5, ignore_index=True),
+    "heaped": TABLE.assign(a=TABLE["a"].where(TABLE.index % 3 > 0, 0.5)),
+    "an outlier": pd.concat([TABLE, pd.DataFrame({"a": [1e4], "b": [0]})], ignore_index=True),
+    "more columns than rows": pd.DataFrame(RNG.normal(size=(6, 12))),
+    "an empty row": TABLE.mask((TABLE.index == 3)[:, None] & np.ones(2, bool)),
+    "two rows": TABLE[:2],
+}
+
+
+@pytest.mark.filterwarnings("ignore::stickbreak.errors.CheckWarning")
+@pytest.mark.parametrize("method", ["gibbs", "vi"])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_tables_give_no_nan_and_no_spike(name, method):
+    table = AWKWARD[name]
+    result = fit(table, method=method, draws=150)
+    assert np.isfinite(result.summary()).all(axis=None)
+    assert np.isfinite(result.score(table)).all()
+    covariances = result.draws.values["covariance"][result.draws.values["weights"] > 0]
+    spread = table.quantile(0.75) - table.quantile(0.25)
+    assert (np.sqrt(np.linalg.diagonal(covariances)) > 0.02 * spread.to_numpy()).all()
+    assert result.labels.nunique() <= 1 + len(table) // 20
+
+
+@pytest.mark.parametrize("method", ["gibbs", "vi"])
+def test_a_single_row_fits_under_a_given_prior(method):
+    result = fit(tiny.POINTS[:1], CASES["full"].component, method=method)
+    expected = (tiny.PRECISION * tiny.MEAN + tiny.POINTS[0]) / (tiny.PRECISION + 1)
+    assert_mean(result.idata["posterior"]["mean"][:, :, 0], expected)
