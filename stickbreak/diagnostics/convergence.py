@@ -17,6 +17,8 @@ FALSE_ALARMS = 0.005
 RHAT_LIMITS = (1.01, 1.05)
 #: R-hat and ESS cannot be estimated from shorter chains.
 MIN_DRAWS = 8
+#: A quantity is all but constant if it has one same value in this share of every chain.
+SETTLED = 0.95
 
 
 def effective_size(draws: Array, method: str = "bulk") -> Array:
@@ -40,6 +42,15 @@ def _measure(draws: Array) -> tuple[float, float, float]:
     with np.errstate(divide="ignore", invalid="ignore"):
         r_hat = float(array_stats.rhat(chains))
     return r_hat, float(effective_size(draws)), float(effective_size(draws, "tail"))
+
+
+def varying(quantities: Mapping[str, Array]) -> dict[str, Array]:
+    """Leave out quantities that are all but constant, whose R-hat and ESS describe rare blips."""
+    return {
+        name: draws
+        for name, draws in quantities.items()
+        if np.mean(draws == np.median(draws), axis=1).min() < SETTLED
+    }
 
 
 def rhat_limit(ess: Array, chains: int, comparisons: int) -> Array:

@@ -57,7 +57,9 @@ def _of_answers(data: Answers) -> dict[str, float]:
 def statistics_of(data: Any) -> dict[str, float]:
     """Describe prepared data of any kind."""
     if isinstance(data, Corpus):
-        return _of_counts(data.matrix, "words", "word")
+        # A vocabulary is made of the words that were seen, so their number says nothing.
+        found = _of_counts(data.matrix, "words", "word")
+        return {name: value for name, value in found.items() if name != "words seen"}
     if isinstance(data, Answers):
         return _of_answers(data)
     if not isinstance(data, Measurements):

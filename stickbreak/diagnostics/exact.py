@@ -26,7 +26,7 @@ _PAIRED = 4
 _QUANTILES = (0.05, 0.5, 0.95)
 
 
-def _lower_cdf(log_x: Array, a: float, b: float) -> Array:
+def _lower_cdf(log_x: Array, a: float | Array, b: float | Array) -> Array:
     """Return the Beta CDF at exp(log_x). Where x underflows, it is x^a / (a B(a, b))."""
     series = np.exp(np.minimum(a * log_x - np.log(a) - special.betaln(a, b), 0))
     return np.where(log_x < -600, series, special.betainc(a, b, np.exp(np.minimum(log_x, 0))))
@@ -43,16 +43,19 @@ def beta_uniforms(log_part: Array, log_rest: Array, a: float, b: float) -> Array
 def fill_underflow(log_p: Array, alpha: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """Return log p with the values that rounding has lost redrawn, and each category's floor.
 
-    Right draws of p reach 0 at small α, by underflow or as 1 minus the others. In a category that
-    does, a value under the floor says only that p < floor. Its exact law there is ∝ p^(α − 1),
-    so redrawing it keeps right draws right, and how often the floor is passed is still tested.
+    Right draws of p underflow at small α, and a value under the floor says only that p < floor.
+    Its exact law there is ∝ p^(α − 1), so redrawing it keeps right draws right, and how often the
+    floor is passed is still tested. The floor is the smallest float, unless a category has more
+    zeros than underflow explains, as when it is computed as 1 minus the others.
     """
     p = np.exp(log_p)
     is_single = np.allclose(p.astype(np.float32), p, rtol=1e-12, atol=1e-300)
-    smallest, floor = (1.2e-38, 1e-6) if is_single else (2.3e-308, 1e-12)
+    smallest, rounding = (1.2e-38, 1e-6) if is_single else (2.3e-308, 1e-12)
     lowest = log_p.min(axis=(0, 1))
     reaches_zero = np.isneginf(lowest) | ((lowest <= np.log(smallest)) & (lowest > -746))
-    floors = np.where(reaches_zero, min(floor, 1e-3 / alpha.sum()), 0)
+    expected = _lower_cdf(np.log(smallest), alpha, np.maximum(alpha.sum() - alpha, alpha.min()))
+    is_rounded = (p < smallest).mean(axis=(0, 1)) > expected
+    floors = reaches_zero * np.where(is_rounded, min(rounding, 1e-3 / alpha.sum()), smallest)
     lost = np.nonzero(p < floors)
     filled = log_p.copy()
     filled[lost] = np.log(floors[lost[2]]) - rng.exponential(1 / alpha[lost[2]])
@@ -130,7 +133,7 @@ def frequency_error(seen: float, probability: float, ess: float) -> float:
     return float(np.sign(seen - probability) * np.sqrt(2 * ess * max(deviance, 0)))
 
 
-def frequency_test(happened: Array, probability: float) -> tuple[float, float]:
+def _frequency_test(happened: Array, probability: float) -> tuple[float, float]:
     """Return the `frequency_error` of a (chain, draw) series of events, and its ESS."""
     ess = _effective(happened)
     return frequency_error(happened.mean(), probability, ess), ess
@@ -150,7 +153,7 @@ def _tests(marginal: Array, sticks: Array, names: list[str]) -> Iterator[tuple]:
         yield name, "mean", *mean_test(uniform, 1 / 2, 1 / 12)
         yield name, "spread", *mean_test((uniform - 0.5) ** 2, 1 / 12, 1 / 180)
         for level in _QUANTILES:
-            yield name, f"{level:.0%} quantile", *frequency_test(uniform < level, level)
+            yield name, f"{level:.0%} quantile", *_frequency_test(uniform < level, level)
     centred = sticks[: len(names)] - 0.5
     for second in range(1, len(centred)):
         for first in range(0 if second < _PAIRED else second - 1, second):
@@ -184,19 +187,24 @@ def _size_of_error(errors: pd.DataFrame) -> str:
     )
 
 
+def worst_test(tests: pd.DataFrame) -> tuple[pd.Series, str]:
+    """Return the test with the largest error for its limit, and that error in words."""
+    worst = tests.iloc[int((tests["error"].abs() / tests["limit"]).argmax())]
+    size = f"{abs(worst['error']):.1f} Monte Carlo standard errors (limit {worst['limit']:.1f})"
+    return worst, size
+
+
 def _judge(tests: pd.DataFrame, errors: pd.DataFrame, target: str) -> Check:
-    worst = tests.loc[(tests["error"].abs() / tests["limit"]).idxmax()]
+    worst, size = worst_test(tests)
     if abs(worst["error"]) <= worst["limit"]:
         message = (
             f"The draws match the exact posterior, {target}: over {len(tests)} tests of means, "
-            f"spreads, quantiles and dependence, the largest error is {abs(worst['error']):.1f} "
-            f"Monte Carlo standard errors (limit {worst['limit']:.1f})."
+            f"spreads, quantiles and dependence, the largest error is {size}."
         )
         return Check.of("ok", message, exact=errors, tests=tests)
     message = (
         f"The draws do not match the exact posterior, {target}: the {worst['test']} of "
-        f"{worst['quantity']} is off by {abs(worst['error']):.1f} Monte Carlo standard errors "
-        f"(limit {worst['limit']:.1f}). Overall, {_size_of_error(errors)}. "
+        f"{worst['quantity']} is off by {size}. Overall, {_size_of_error(errors)}. "
         "Look for a fault in the sampler or its prior, or use method='exact'."
     )
     return Check.of("failed", message, exact=errors, tests=tests)

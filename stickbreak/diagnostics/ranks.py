@@ -18,6 +18,7 @@ from stickbreak.processes.compiled import Array
 FALSE_ALARMS = 0.01
 #: The fewest draws that a truth is ranked among, however slowly the chain mixes.
 FEWEST_KEPT = 5
+LOG_LIKELIHOOD = "log likelihood"
 
 _FAULTS = {
     ("shift", True): "the draws are too high",
@@ -80,14 +81,16 @@ def check_ranks(ranks: pd.DataFrame, ci_prob: float) -> Check:
             f"{table['coverage'].min():.0%} to {table['coverage'].max():.0%} of the time."
         )
         return Check.of("ok", message, calibration=table)
-    name = table["p_value"].idxmin()
+    # Most faults move the log likelihood, but a parameter says more about their cause.
+    faults = table["p_value"][~table["passed"]]
+    name = (faults.drop(LOG_LIKELIHOOD, errors="ignore") if len(faults) > 1 else faults).idxmin()
     worst = table.loc[name]
     test = worst["worst_test"]
     upward = worst["shift_in_sd"] > 0 if test == "shift" else worst["error_ratio"] > 1
     fault = _FAULTS.get((test, bool(upward)), "the draws have the wrong shape")
     message = (
         f"The truth does not rank uniformly, for {(~table['passed']).sum()} of {len(table)} "
-        f"quantities. The worst is '{name}': {fault} (p = {worst['p_value']:.1g}), and "
+        f"quantities. For “{name}”, {fault} (p = {worst['p_value']:.1g}), and "
         f"{ci_prob:.0%} intervals held the truth in {worst['coverage']:.0%} of {len(ranks):,} "
         "simulations."
     )

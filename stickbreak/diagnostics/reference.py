@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stickbreak.diagnostics.convergence import effective_size
-from stickbreak.diagnostics.exact import error_limit, frequency_error, mean_test
+from stickbreak.diagnostics.exact import error_limit, frequency_error, mean_test, worst_test
 from stickbreak.diagnostics.report import Check
 from stickbreak.processes.compiled import Array
 
@@ -76,12 +76,14 @@ def check_reference(quantities: Mapping[str, Array], exact: Mapping[str, Array])
     )
     tests["limit"] = error_limit(tests["ess"].to_numpy(), len(tests))
     errors = pd.DataFrame(
-        [(x.mean(), exact[name].mean(), x.std(), exact[name].std()) for name, x in quantities.items()],
+        [
+            (x.mean(), exact[name].mean(), x.std(), exact[name].std())
+            for name, x in quantities.items()
+        ],
         index=pd.Index(list(quantities), name="quantity"),
         columns=["mean", "exact_mean", "sd", "exact_sd"],
     )
-    worst = tests.loc[(tests["error"].abs() / tests["limit"]).idxmax()]
-    size = f"{abs(worst['error']):.1f} Monte Carlo standard errors (limit {worst['limit']:.1f})"
+    worst, size = worst_test(tests)
     if abs(worst["error"]) <= worst["limit"]:
         message = (
             f"The draws match the exact posterior, found by enumeration: over {len(tests)} tests "
@@ -91,7 +93,7 @@ def check_reference(quantities: Mapping[str, Array], exact: Mapping[str, Array])
     found = errors.loc[worst["quantity"]]
     message = (
         f"The draws do not match the exact posterior, found by enumeration. For "
-        f"'{worst['quantity']}', the {worst['test']} is off by {size}: its mean is "
+        f"“{worst['quantity']}”, the {worst['test']} is off by {size}: its mean is "
         f"{found['mean']:.3g} (sd {found['sd']:.2g}), and should be {found['exact_mean']:.3g} "
         f"(sd {found['exact_sd']:.2g}). Look for a fault in the sampler or its priors."
     )

@@ -44,7 +44,9 @@ def plot_sensitivity(table: pd.DataFrame, parameter: str) -> Figure:
         panel.plot(places, others["mean"], "o", color=PALETTE[0])
         ticks = [label(value) for value in others.index]
         is_crowded = sum(map(len, ticks)) > 24
-        panel.set_xticks(places, ticks, rotation=45 * is_crowded, ha="right" if is_crowded else "center")
+        panel.set_xticks(
+            places, ticks, rotation=45 * is_crowded, ha="right" if is_crowded else "center"
+        )
         panel.set_xlim(-0.5, len(others) - 0.5)
         panel.set_title(title(name), fontsize=9)
     picture.supxlabel(f"{parameter} (grey: the model as given)", fontsize=10)

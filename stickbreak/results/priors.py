@@ -16,8 +16,9 @@ from stickbreak.results.summaries import CI_PROB, interval_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-#: The data surprises the prior if a smaller share of simulations than this reach as far.
-SURPRISING = 0.02
+#: A statistic surprises the prior if the share of simulations that reach as far is under this,
+#: divided by the number of statistics.
+SURPRISING = 0.05
 #: A prior matters to a quantity if it moves the posterior mean by more posterior sd than this.
 MATTERS = 0.5
 
@@ -76,10 +77,14 @@ class PriorPredictive(_Shown):
         return pd.DataFrame(columns).rename_axis("statistic")
 
     @property
+    def _least_tail(self) -> float:
+        return SURPRISING / len(self.observed)
+
+    @property
     def headline(self) -> str:
         """Whether the prior allows for data like this, in a sentence."""
         table = self.summary()
-        surprising = table[table["tail"] < SURPRISING].sort_values("tail", kind="stable")
+        surprising = table[table["tail"] < self._least_tail].sort_values("tail", kind="stable")
         if surprising.empty:
             return (
                 f"The prior allows for data like this: all {len(table)} statistics lie among "
@@ -87,16 +92,18 @@ class PriorPredictive(_Shown):
             )
         worst = surprising.iloc[0]
         return (
-            f"The data surprises the prior in {len(surprising)} of {len(table)} statistics. The "
-            f"{worst.name} is {worst['observed']:.4g}, where {CI_PROB:.0%} of simulations give "
-            f"{worst['lower']:.4g} to {worst['upper']:.4g}."
+            f"The data surprises the prior in {len(surprising)} of {len(table)} statistics. For "
+            f"“{worst.name}” it has {worst['observed']:.4g}, where {CI_PROB:.0%} of simulations "
+            f"give {worst['lower']:.4g} to {worst['upper']:.4g}."
         )
 
     def plot(self) -> Figure:
         """Return each statistic's prior distribution, with the data's value marked."""
         from stickbreak.plots.priors import plot_statistics
 
-        return plot_statistics(self.simulated, self.observed, self.summary()["tail"], SURPRISING)
+        return plot_statistics(
+            self.simulated, self.observed, self.summary()["tail"], self._least_tail
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,10 +145,10 @@ class Sensitivity(_Shown):
                 f"more than {largest:.2f} posterior sd."
             )
         means = self.table["mean"].xs(quantity, level=1)
+        size = f", which is {largest:.1f} posterior sd" if np.isfinite(largest) else ""
         return (
             f"These results depend on {self.parameter}. At {value}, the {quantity} moves from "
-            f"{means.iloc[0]:.4g} to {self.table['mean'].iloc[shifts.argmax()]:.4g}, which is "
-            f"{largest:.1f} posterior sd."
+            f"{means.iloc[0]:.4g} to {self.table['mean'].iloc[shifts.argmax()]:.4g}{size}."
         )
 
     def plot(self) -> Figure:

@@ -17,8 +17,9 @@ from stickbreak.diagnostics.ranks import rank_of
 from stickbreak.errors import InputError
 from stickbreak.inference.chains import Tick, open_workers
 from stickbreak.inference.runner import APPROXIMATE, Settings
-from stickbreak.limits import whole_number
+from stickbreak.limits import require_memory, whole_number
 from stickbreak.models.base import Model, RandomSeed, Simulation
+from stickbreak.models.hierarchical import counts_of
 from stickbreak.results.calibration import Calibration
 from stickbreak.workflow.options import as_seed, choose_runner, family_of, make_settings, resources
 from stickbreak.workflow.quantities import Values, quantities_of, variables_of
@@ -31,11 +32,21 @@ _SIZES = {"dirichlet": 20, "hierarchical": (10, 3), "mixture": 16, "topic": (6, 
 _EXACT_SIZES = _SIZES | {"mixture": 7, "topic": (3, 4, 3)}
 _WATCHED = 3
 _DRAWS = 400
-FEWEST_SIMULATIONS, MOST_SIMULATIONS = 10, 10**6
+_FEWEST_SIMULATIONS, _MOST_SIMULATIONS = 10, 100_000
+
+
+def how_many(name: str, value: Any, minimum: int = 1) -> int:
+    """Return a number of simulations, or refuse it."""
+    if (count := whole_number(name, value, minimum)) > _MOST_SIMULATIONS:
+        raise InputError(f"{name}={count:,} is past the limit of {_MOST_SIMULATIONS:,}.")
+    return count
 
 
 def replica(model: Any, like: Any, rng: np.random.Generator) -> Simulation:
     """Simulate prepared data from the prior, with the shape and the gaps of ``like``."""
+    if isinstance(table := counts_of(like), Counts):
+        size = 32.0 * len(table) * len(table.categories)
+        require_memory(size, "Simulating a table of this shape", "Use fewer rows or categories.")
     simulated, truth = model.simulate_like(like, random_seed=rng)
     data = model.prepare(simulated)
     if isinstance(data, Measurements):
@@ -85,7 +96,9 @@ class _Experiment:
         true = quantities_of(self.model, data, given, _WATCHED, rng)
         if faulty := [name for name, draws in drawn.items() if np.isnan(draws).any()]:
             raise InputError(f"In simulation {index}, draws of {faulty[0]} are not numbers.")
-        ranks = {name: rank_of(true[name][0, 0], drawn[name], rng) for name in drawn if name in true}
+        ranks = {
+            name: rank_of(true[name][0, 0], drawn[name], rng) for name in drawn if name in true
+        }
         if not ranks:
             raise InputError(f"The sampler must return some of {', '.join(truth)} to be ranked.")
         tick()
@@ -165,8 +178,7 @@ def calibrate(
         raise InputError(f"{given[0]} does not apply to a sampler of your own.")
     if method == "map":
         raise InputError("method='map' gives one point, so there are no draws to rank among.")
-    if whole_number("simulations", simulations, FEWEST_SIMULATIONS) > MOST_SIMULATIONS:
-        raise InputError(f"simulations={simulations:,} is past the limit of {MOST_SIMULATIONS:,}.")
+    simulations = how_many("simulations", simulations, _FEWEST_SIMULATIONS)
     if size is not None and data is not None:
         raise InputError("Give either size or data, since data has a size of its own.")
     if size is None:

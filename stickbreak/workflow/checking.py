@@ -1,13 +1,17 @@
 """``sb.check``: judge draws from anywhere against the exact posterior."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp
 
-from stickbreak.diagnostics.convergence import MIN_DRAWS, check_convergence, check_divergences
+from stickbreak.diagnostics.convergence import (
+    MIN_DRAWS,
+    check_convergence,
+    check_divergences,
+    varying,
+)
 from stickbreak.diagnostics.exact import check_dirichlet, fill_underflow
 from stickbreak.diagnostics.foreign import read_draws
 from stickbreak.diagnostics.reference import check_reference
@@ -16,6 +20,7 @@ from stickbreak.errors import InputError
 from stickbreak.inference import enumeration_mixture, enumeration_topics
 from stickbreak.inference.enumeration import ExactSampler, bytes_per_draw
 from stickbreak.models.base import Model
+from stickbreak.processes.compiled import Array
 from stickbreak.results.base import Fit
 from stickbreak.workflow.options import family_of
 from stickbreak.workflow.quantities import Values, quantities_of, variables_of
@@ -27,8 +32,9 @@ _WATCHED = 12
 _REFERENCE_DRAWS = (20_000, 200_000)
 #: How far from 1 probabilities may sum, as they do after a trip through a text file.
 _ROUNDING = 1e-3
-#: A count that has one value in this share of every chain is all but constant.
-_SETTLED = 0.95
+#: The variables that sum to 1 along their last axis, and those that may be negative.
+_SHARES = ("p", "proportions", "theta", "phi")
+_SIGNED = ("assignments", "coefficients", "mean", "covariance")
 
 
 def check(
@@ -67,6 +73,7 @@ def check(
     'ok'
     """
     family_of(model)
+    data = list(data) if isinstance(data, Iterator) else data
     prepared = model.prepare(data, covariates)
     model = model.resolve(prepared)
     values = _values(idata, model, prepared, var_names)
@@ -75,7 +82,9 @@ def check(
     # A fixed seed, so that the same draws always get the same verdict.
     rng = np.random.default_rng(0)
     judge = _check_closed_form if model.family == "dirichlet" else _check_quantities
-    report = _divergences(idata) + judge(model, prepared, values, rng)
+    fault = _impossible(values)
+    report = Check.of("failed", fault) if fault else judge(model, prepared, values, rng)
+    report += _divergences(idata)
     report.warn()
     return report
 
@@ -114,23 +123,45 @@ def _divergences(idata: Any) -> Check:
     return Check() if count is None else check_divergences(count)
 
 
+def _faults(name: str, draws: Array) -> Iterator[tuple[str, Array]]:
+    """Yield each way in which a variable could be impossible, and the entries that are."""
+    if name == "log_p":
+        name, draws = "p", np.exp(np.minimum(draws, 1))
+    yield "is infinite or not a number", ~np.isfinite(draws)
+    if name not in _SIGNED:
+        yield "is negative", draws < 0
+    if name in _SHARES:
+        total = draws.sum(axis=-1, dtype=float)
+        # A varying number of topics or clusters is padded with zeros.
+        is_padding = (total == 0) & (draws.ndim > 3) & (name != "theta")
+        yield "does not sum to 1", (np.abs(total - 1) > _ROUNDING) & ~is_padding
+    elif name == "weights":
+        yield "sums to more than 1", draws.sum(axis=-1) > 1 + _ROUNDING
+
+
+def _impossible(values: Values) -> str | None:
+    """Name the first draw that no posterior could give."""
+    for name, draws in values.items():
+        for fault, where in _faults(name, draws):
+            if where.any():
+                chain, draw = np.unravel_index(where.argmax(), where.shape)[:2]
+                return f"In draw {draw} of chain {chain}, {name} {fault}."
+    return None
+
+
 def _check_closed_form(model: Any, counts: Any, values: Values, rng: np.random.Generator) -> Check:
     alpha = model.posterior(counts).to_numpy()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        log_p = values["log_p"].astype(float) if "log_p" in values else np.log(values["p"], dtype=float)
-        log_total = logsumexp(log_p, axis=-1, keepdims=True)
-    if len(faults := np.argwhere(~(np.abs(log_total[..., 0]) <= _ROUNDING))):
-        chain, draw = faults[0]
-        total = np.exp(min(log_total[chain, draw, 0], 700))
-        fault = "is negative or not a number" if np.isnan(total) else f"sums to {total:.4g}, not 1"
-        return Check.of("failed", f"In draw {draw} of chain {chain}, p {fault}.")
+    with np.errstate(divide="ignore"):
+        log_p = (
+            values["log_p"].astype(float) if "log_p" in values else np.log(values["p"], dtype=float)
+        )
     log_p, floors = fill_underflow(log_p, alpha, rng)
     report = check_dirichlet(log_p, alpha, counts.categories)
     if floors.any():
         report += Check.of(
             "ok",
             f"In {np.count_nonzero(floors):,} of {len(alpha):,} categories p underflows to 0, so "
-            f"values under {floors.max():.1g} were only counted. Draws of log_p are tested in full.",
+            f"values under {floors.max():.1g} were only counted. Pass log_p to test those too.",
         )
     return report
 
@@ -141,20 +172,16 @@ def _check_mixing(quantities: Values) -> Check:
         (x != x.round()).any() for x in quantities.values()
     ):
         return Check.of("failed", "The chains never move: every draw repeats the first.")
-    varying = {
-        name: x
-        for name, x in quantities.items()
-        if not np.isin(x, (0, 1)).all() and (x == np.median(x)).mean(axis=1).min() < _SETTLED
-    }
+    judged = varying({name: x for name, x in quantities.items() if not np.isin(x, (0, 1)).all()})
     advice = "Run longer. Chains that stay apart have found different modes, or have a fault."
-    return check_convergence(varying, advice=advice) if varying else Check()
+    return check_convergence(judged, advice=advice) if judged else Check()
 
 
 def _check_quantities(model: Any, data: Any, values: Values, rng: np.random.Generator) -> Check:
-    if model.family != "mixture":
-        for name in (name for name, draws in values.items() if not np.isfinite(draws).all()):
-            return Check.of("failed", f"Some draws of {name} are not finite.")
-    quantities = quantities_of(model, data, values, _WATCHED, rng)
+    try:
+        quantities = quantities_of(model, data, values, _WATCHED, rng)
+    except np.linalg.LinAlgError:
+        return Check.of("failed", "Some draws of covariance are not positive definite.")
     chains, length = next(iter(quantities.values())).shape
     if length < MIN_DRAWS or not all(np.isfinite(x).all() for x in quantities.values()):
         return check_convergence(quantities)
@@ -162,11 +189,11 @@ def _check_quantities(model: Any, data: Any, values: Values, rng: np.random.Gene
     enumeration = _ENUMERATIONS.get(model.family)
     reason = enumeration.why_not_exact(model, data) if enumeration else "it has no closed form"
     if reason or not enumeration:
-        return report + Check.of(
-            "ok",
-            f"Only convergence was checked, as there is no exact posterior to compare with: "
-            f"{reason}. Chains can agree on a wrong answer; sb.calibrate tests the sampler itself.",
+        message = (
+            "Only convergence was checked, as there is no exact posterior to compare with: "
+            f"{reason}. Chains can agree on a wrong answer; sb.calibrate tests the sampler itself."
         )
+        return Check.of("ok", message) + report
     count = int(np.clip(5 * chains * length, *_REFERENCE_DRAWS))
     exact = _reference(model, data, enumeration.exact_sampler(model, data), count, rng)
     return check_reference(quantities, exact) + report

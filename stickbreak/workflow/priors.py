@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import fields, replace
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -25,12 +26,13 @@ from stickbreak.results.mixture_data import Observed, observed
 from stickbreak.results.priors import PriorPredictive, Sensitivity
 from stickbreak.results.summaries import interval_table
 from stickbreak.results.tree import build_tree
-from stickbreak.workflow.calibration import replica
+from stickbreak.workflow.calibration import how_many, replica
 from stickbreak.workflow.fitting import fit_quietly
-from stickbreak.workflow.options import as_seed, family_of, run_length
+from stickbreak.workflow.options import as_seed, family_of
 
 #: By default a setting is tried at these multiples of its own value.
 _FACTORS = (0.1, 0.3, 3, 10)
+_MOST_VALUES = 50
 _AS_GIVEN = "as given"
 #: The draws that a quantity which is costly to compute is taken over.
 _SOME_DRAWS = 200
@@ -65,7 +67,7 @@ def prior_predictive(
     (1, 200)
     """
     family_of(model)
-    draws, rng = run_length("draws", draws), np.random.default_rng(as_seed(random_seed))
+    draws, rng = how_many("draws", draws), np.random.default_rng(as_seed(random_seed))
     data = model.prepare(data, covariates)
     model, real = model.resolve(data), counts_of(data)
     cells = _cells(real)
@@ -80,7 +82,8 @@ def prior_predictive(
             {
                 name: value
                 for name, value in simulation.truth.items()
-                if np.ndim(value) == 0 or (name in ("p", "proportions") and model.family != "mixture")
+                if np.ndim(value) == 0
+                or (name in ("p", "proportions") and model.family != "mixture")
             }
         )
     groups = {
@@ -117,7 +120,7 @@ def _findings(fit: Fit, first: Fit) -> dict[str, Array]:
             "share of the largest topic": shares.max(axis=-1),
             "share of a topic's top word": (shares * phi.max(axis=-1)).sum(axis=-1),
         }
-        return found | {"number of topics": some[name] for name in ["n_topics"] if name in some}
+        return found | ({"number of topics": some["n_topics"]} if "n_topics" in some else {})
     name = "p" if family == "dirichlet" else "proportions"
     counts = counts_of(first.data)
     by_size = np.argsort(-counts.matrix.sum(axis=0), kind="stable")
@@ -211,9 +214,13 @@ def sensitivity(
     if "checkpoint" in options:
         raise InputError("checkpoint does not apply, since several models are fitted.")
     if values is not None:
-        values = list(values) if isinstance(values, Iterable) else [values]
-        if not [_with(model, parameter, value) for value in values]:
-            raise InputError("values is empty.")
+        values = (
+            list(islice(values, _MOST_VALUES + 1)) if isinstance(values, Iterable) else [values]
+        )
+        if not 0 < len(values) <= _MOST_VALUES:
+            raise InputError(f"values must hold from 1 to {_MOST_VALUES} values to try.")
+        for value in values:
+            _with(model, parameter, value)  # A bad value is refused before any sampling.
     data = model.prepare(data, covariates)
     options["random_seed"] = as_seed(random_seed)
     fits: dict[Any, Fit] = {_AS_GIVEN: fit_quietly(model, data, **options)}

@@ -17,6 +17,7 @@ from stickbreak.data.cells import show
 from stickbreak.data.covariates import CovariateCounts
 from stickbreak.diagnostics.foreign import Axes
 from stickbreak.diagnostics.partitions import spaced
+from stickbreak.diagnostics.ranks import LOG_LIKELIHOOD
 from stickbreak.errors import InputError
 from stickbreak.inference.enumeration_topics import tokens_of
 from stickbreak.inference.mixture_pymc import draw_assignments
@@ -58,7 +59,7 @@ def _dirichlet(model: Any, counts: Any, values: Values, watched: int, rng: Any) 
         log_p = values["log_p"] if "log_p" in values else np.log(values["p"])
     log_p = np.maximum(log_p, -1e300) if "log_p" in values else np.maximum(log_p, -745)
     yield from _entries("log_p", log_p, (counts.categories,), watched)
-    yield "log likelihood", log_p @ counts.matrix.sum(axis=0)
+    yield LOG_LIKELIHOOD, log_p @ counts.matrix.sum(axis=0)
 
 
 def _hierarchical_axes(model: Any, data: Any) -> dict[str, Axes]:
@@ -79,7 +80,7 @@ def _hierarchical(model: Any, data: Any, values: Values, watched: int, rng: Any)
         x = data.design.centred(data.covariates) if has_terms else np.zeros((len(data), 0))
         slopes = values["coefficients"] if has_terms else np.zeros((len(total), 0, 0))
         blocks = ShareDraws(shares, total, slopes).log_likelihoods(counts_of(data).matrix, x)
-        yield "log likelihood", np.sum([block.sum(axis=0) for _, block in blocks], axis=0)
+        yield LOG_LIKELIHOOD, np.sum([block.sum(axis=0) for _, block in blocks], axis=0)
 
 
 def _mixture_axes(model: Any, data: Any) -> dict[str, Axes]:
@@ -157,7 +158,7 @@ def _mixture(model: Any, data: Any, values: Values, watched: int, rng: Any) -> N
     yield "n_clusters", _distinct(labels)
     yield from _pairs(labels, rows, names)
     for k in spaced(len(rows), max(1, watched // 4)):
-        own, where = labels[:, rows[k]], f"of {names[k]}'s cluster"
+        own, where = labels[:, rows[k]], f"of the cluster of {names[k]}"
         yield f"size {where}", (labels == own[:, None]).sum(axis=1)
         for name, array in slotted.items():
             entries = _entries(name, array[np.arange(len(own)), own], axes[name][1:], 2)
@@ -165,7 +166,7 @@ def _mixture(model: Any, data: Any, values: Values, watched: int, rng: Any) -> N
     if component.dims.keys() <= slotted.keys():
         batches = _batches(slotted | {"assignments": labels}, cells)
         parts = [_own_log_likelihood(component, data, some) for some in batches]
-        yield "log likelihood", np.concatenate(parts)
+        yield LOG_LIKELIHOOD, np.concatenate(parts)
 
 
 def _topic_axes(model: Any, corpus: Any) -> dict[str, Axes]:
@@ -218,7 +219,7 @@ def _topic(model: Any, corpus: Any, values: Values, watched: int, rng: Any) -> N
         yield name, np.einsum("sk,sk->s", theta[:, 0], theta[:, d], dtype=float)
     tokens = spaced(len(words), _MOST_TOKENS)[: len(words)]
     logs = [np.log(np.maximum(chance(documents[i], words[i]), 1e-30)) for i in tokens]
-    yield "log likelihood", sum(logs, np.zeros(len(theta))).round(4)
+    yield LOG_LIKELIHOOD, sum(logs, np.zeros(len(theta))).round(4)
 
 
 class _Family(NamedTuple):

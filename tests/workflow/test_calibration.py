@@ -48,7 +48,7 @@ def test_the_ranks_plot_and_go_to_arviz(calibration):
     [
         (lambda alpha, counts: alpha + 4 * counts, "too narrow"),
         (lambda alpha, counts: alpha + counts + [3, 0, 0], "too high"),
-        (lambda alpha, counts: alpha, "'log likelihood'"),
+        (lambda alpha, counts: alpha, "log likelihood"),
     ],
 )
 def test_a_wrong_sampler_fails(posterior, message):

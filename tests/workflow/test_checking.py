@@ -59,10 +59,30 @@ def test_zeros_from_underflow_pass_but_a_wrong_tiny_alpha_does_not(counts, dtype
     assert "do not match" in failure(dirichlet(np.add(counts, 0.01)).astype(dtype), model, counts)
 
 
+def test_a_sampler_that_stops_where_floats_end_is_caught():
+    log_p = sb.processes.draw_dirichlet([52.001, 0.001, 0.001], 4000, log=True, random_seed=1)
+    p = np.exp(log_p[(log_p > -745).all(axis=1)])
+    assert "do not match" in failure(p, sb.DirichletMultinomial(0.001), [52, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("mean", np.nan, "draw 7 of chain 1, mean is infinite or not a number"),
+        ("covariance", -1, "not positive definite"),
+        ("weights", 2, "weights sums to more than 1"),
+    ],
+)
+def test_impossible_parameters_fail(name, value, message):
+    draws = {name: np.full((2, 50, 2), 0.5) for name in ("weights", "mean", "covariance")}
+    draws[name][1, 7, 0] = value
+    assert message in failure(draws, sb.FiniteMixture(2, GAUSSIAN), ROWS)
+
+
 def test_wrong_draws_fail_and_say_why():
     p = dirichlet([10, 4, 39])
     assert "do not match" in failure(dirichlet([9, 3, 38]), FLAT, COUNTS)
-    assert "sums to 2" in failure(2 * p, FLAT, COUNTS)
+    assert "does not sum to 1" in failure(2 * p, FLAT, COUNTS)
     assert "not a number" in failure(np.where(p < 0.01, np.nan, p), FLAT, COUNTS)
     never = np.insert(dirichlet([10, 39]), 1, 0, axis=-1)
     assert "do not match" in failure(never, FLAT, [9, 0, 38])
@@ -139,11 +159,15 @@ def test_topics_are_checked_by_parameters_or_by_tokens_in_reading_order():
     assert "do not match" in failure(idata, sb.LDA(2, alpha=0.5, eta=0.4), DOCUMENTS)
     theta, phi = idata["posterior"]["theta"], idata["posterior"]["phi"]
     odds = np.stack(
-        [theta[:, :, d] * phi.sel(word=word) for d, words in enumerate(DOCUMENTS) for word in words],
+        [
+            theta[:, :, d] * phi.sel(word=word)
+            for d, words in enumerate(DOCUMENTS)
+            for word in words
+        ],
         axis=2,
     )
     topics = np.random.default_rng(0).random(odds.shape[:3]) * odds.sum(axis=-1) > odds[..., 0]
-    assert sb.check(topics, model, DOCUMENTS).ok
+    assert sb.check(topics, model, iter(DOCUMENTS)).ok
     assert "do not match" in failure(topics[..., ::-1], model, DOCUMENTS)
 
 
@@ -160,4 +184,4 @@ def test_without_an_exact_answer_only_convergence_is_checked():
     assert "never move" in failure({"concentration": np.full((4, 100), 2.5)}, model, table)
     labels = rng.integers(4, size=(4, 500, 30))
     many = sb.check(labels, sb.DPMixture(GAUSSIAN), rng.normal(size=30))
-    assert "at most 12 rows" in many.findings[-1].message
+    assert "at most 12 rows" in many.findings[0].message

@@ -72,7 +72,11 @@ def test_a_larger_concentration_gives_more_clusters_and_more_even_documents():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"parameter": "eta"}, "no 'eta'"), ({"values": [1, -1]}, "positive"), ({"values": []}, "empty")],
+    [
+        ({"parameter": "eta"}, "no 'eta'"),
+        ({"values": [1, -1]}, "positive"),
+        ({"values": []}, "from 1 to 50"),
+    ],
 )
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(sb.InputError, match=message):
