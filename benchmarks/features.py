@@ -105,14 +105,14 @@ def use_mixtures(step, folder, size):
 
 
 def use_topics(step, folder, size):
-    texts = passages(folder, 10 * size)
+    texts = passages(folder, 6 * size)
     corpus = step("vectorise", sb.Corpus, texts, text="text")
     result = step("LDA, gibbs", fit, sb.LDA(10), corpus)
     step("LDA, vi", fit, sb.LDA(10), corpus, method="vi")
-    step("HDP, gibbs", fit, sb.HDP(), corpus)
+    step("HDP, gibbs on a 6th of the passages", fit, sb.HDP(), texts["text"][:size])
     few = sb.Corpus(texts["text"][: size // 10], max_words=100)
     for options in (SHORT_NUTS, SHORT_ADVI):
-        name = f"LDA, short {options['method']} on a 100th of the passages"
+        name = f"LDA, short {options['method']} on a 60th of the passages"
         step(name, fit, sb.LDA(2), few, **options)
     after_fitting(step, result, texts["text"])
     step("coherence", result.coherence)
@@ -135,7 +135,7 @@ def command(line):
 def use_commands(step, folder, size):
     word_counts(folder, 3 * size)[0].to_csv("counts.csv", index=False)
     diamonds(10 * size).to_csv("diamonds.csv", index=False)
-    passages(folder, 10 * size).to_csv("passages.csv", index=False)
+    passages(folder, 6 * size).to_csv("passages.csv", index=False)
     for line in (
         "counts counts.csv --seed 1",
         "cluster diamonds.csv --seed 1 --out fit.nc",

@@ -11,6 +11,7 @@ from .components.poisson import Poisson as Poisson
 from .data.corpus import Corpus as Corpus
 from .data.counts import Counts as Counts
 from .data.files import read_table as read_table
+from .data.stream import StreamedCorpus as StreamedCorpus
 from .diagnostics.relabel import relabel as relabel
 from .diagnostics.report import Check as Check
 from .errors import CheckWarning as CheckWarning

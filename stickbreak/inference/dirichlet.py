@@ -8,9 +8,9 @@ import numpy as np
 from stickbreak.data.counts import Counts
 from stickbreak.inference.advi import fit_advi
 from stickbreak.inference.chains import chain_generators
-from stickbreak.inference.nuts import compile_model, sample_compiled
+from stickbreak.inference.nuts import compile_model, require_room, sample_compiled
 from stickbreak.inference.runner import Draws, Runner, Settings
-from stickbreak.limits import DRAW_BUDGET, require_memory
+from stickbreak.limits import DRAW_BUDGET
 from stickbreak.models.dirichlet_multinomial import DirichletMultinomial
 from stickbreak.processes.dirichlet import draw_dirichlet
 
@@ -23,11 +23,7 @@ def _default_draws(counts: Counts, chains: int) -> int:
 
 def _exact(model: DirichletMultinomial, counts: Counts, settings: Settings) -> Draws:
     alpha = model.posterior(counts).to_numpy()
-    require_memory(
-        24 * settings.chains * settings.draws * len(alpha),
-        f"Keeping {settings.chains} × {settings.draws:,} draws of {len(alpha):,} categories",
-        "Ask for fewer draws.",
-    )
+    require_room(settings, len(alpha))
     log_p = [
         draw_dirichlet(alpha, settings.draws, log=True, random_seed=rng)
         for rng in chain_generators(settings)
@@ -42,6 +38,7 @@ def _compiled(n_categories: int) -> Any:
 
 
 def _nuts(model: DirichletMultinomial, counts: Counts, settings: Settings) -> Draws:
+    require_room(settings, 2 * len(counts.categories))
     compiled = _compiled(len(counts.categories)).with_data(
         alpha=model.prior(counts).to_numpy(copy=True), n=counts.matrix.sum(axis=0).astype(float)
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
@@ -50,6 +51,23 @@ def nutpie_options(nuts: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
+def require_room(settings: Settings, width: float) -> None:
+    """Refuse a run whose draws, of ``width`` numbers each, cannot be held."""
+    steps = settings.draws * settings.thin
+    require_memory(
+        24.0 * settings.chains * steps * width,
+        f"Running {settings.method} for {settings.chains} × {steps:,} draws",
+        "Ask for fewer draws or chains, or use a smaller model.",
+    )
+
+
+def labelled_width(pymc_model: pm.Model, var_names: Sequence[str]) -> float:
+    """Return the numbers in one draw, as far as the model's coordinates tell before compiling."""
+    lengths = {dim: len(labels) for dim, labels in pymc_model.coords.items() if labels is not None}
+    dims = (pymc_model.named_vars_to_dims.get(name, ()) for name in var_names)
+    return sum(math.prod(lengths.get(dim, 1) for dim in own) for own in dims)
+
+
 def compile_model(
     pymc_model: pm.Model, var_names: Sequence[str], initial_points: Mapping[str, Any] | None = None
 ) -> Any:
@@ -79,12 +97,7 @@ def sample_compiled(compiled: Any, settings: Settings, var_names: Sequence[str])
     import nutpie
 
     steps = settings.draws * settings.thin
-    width = sum(int(np.prod(shape)) for shape in compiled.shapes.values())
-    require_memory(
-        24.0 * settings.chains * steps * width,
-        f"Running NUTS for {settings.chains} chains of {steps:,} draws",
-        "Ask for fewer draws or chains, or use another method.",
-    )
+    require_room(settings, sum(int(np.prod(shape)) for shape in compiled.shapes.values()))
     finished = [0]
 
     def count(chains: Sequence[Any]) -> None:
@@ -130,5 +143,6 @@ def sample_nuts(
     initial_points: Mapping[str, Any] | None = None,
 ) -> Draws:
     """Compile a PyMC model and run NUTS on it."""
+    require_room(settings, labelled_width(pymc_model, var_names))
     compiled = compile_model(pymc_model, var_names, initial_points)
     return sample_compiled(compiled, settings, var_names)

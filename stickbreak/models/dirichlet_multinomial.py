@@ -12,7 +12,7 @@ import pandas as pd
 from stickbreak.data.cells import is_unlabelled, require_unique, show, show_all
 from stickbreak.data.counts import Counts, as_counts
 from stickbreak.errors import InputError
-from stickbreak.limits import positive_number, whole_number
+from stickbreak.limits import positive_number, require_memory, whole_number
 from stickbreak.models.base import Model, RandomSeed, Simulation
 from stickbreak.processes.dirichlet import dirichlet_multinomial_log_pmf, draw_dirichlet
 from stickbreak.processes.multinomial import log_coefficients
@@ -148,6 +148,9 @@ class DirichletMultinomial(Model):
         """
         if isinstance(self.alpha, float):
             n_categories = whole_number("n_categories", 3 if n_categories is None else n_categories)
+            require_memory(
+                100.0 * n_categories, f"Simulating {n_categories:,} categories", "Ask for fewer."
+            )
         elif n_categories not in (None, len(self.alpha)):
             raise InputError(f"n_categories is {n_categories}, but alpha has {len(self.alpha)}.")
         blank = np.zeros(n_categories or len(self.alpha))
