@@ -130,6 +130,8 @@ def as_vocabulary(vocabulary: Iterable[Any] | None) -> pd.Index | None:
 def count(source: Source, vocabulary: pd.Index | None) -> tuple[Source, sp.csr_array, pd.Index]:
     """Validate pairs or a matrix, and return the source with its ids, the counts and the words."""
     counts = (_count_pairs if source.form == "pairs" else _count_matrix)(source, vocabulary)
+    if (n_words := len(counts.categories)) > MAX_WORDS:
+        raise InputError(f"The corpus has {n_words:,} words, past the limit of {MAX_WORDS:,}.")
     return source._replace(ids=counts.rows), counts.matrix, counts.categories
 
 

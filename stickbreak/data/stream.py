@@ -202,6 +202,3 @@ def _store(
         template = choose_vocabulary(summaries(), options)
         first_reading.seek(0)
         return template, join_totals(totals()), shards
-
-
-ShardedCorpus = StreamedCorpus

@@ -140,9 +140,3 @@ def spread(client: Any, collection: Any, options: Options) -> tuple[Corpus, Tota
     futures = client.compute([delayed(itemgetter(k))(x) for k in (0, 1) for x in finished])
     totals = join_totals(future.result() for future in futures[len(sizes) :])
     return template, totals, OnWorkers(client, futures[: len(sizes)])
-
-
-def DaskCorpus(data):
-    from stickbreak.data.stream import StreamedCorpus
-
-    return StreamedCorpus(data)

@@ -23,15 +23,16 @@ class Comparison:
         The candidates, by name.
     scores
         The log posterior predictive of each held-out row under each model.
-    checks
-        The status of each model's check, on the rows that it was fitted to.
+    fits
+        The status of each model's ``check`` on the rows that it was fitted to, and a topic
+        model's held-out ``perplexity``.
     seed
         The seed of the split and of every fit.
     """
 
     models: dict[Any, Any]
     scores: pd.DataFrame
-    checks: pd.Series
+    fits: pd.DataFrame
     seed: int
 
     @cached_property
@@ -47,7 +48,7 @@ class Comparison:
             "se": self.scores.sem(),
             "difference": differences.mean(),
             "difference_se": differences.sem(),
-            "check": self.checks,
+            **dict(self.fits.items()),
         }
         return pd.DataFrame(columns).sort_values("score", ascending=False, kind="stable")
 

@@ -13,7 +13,7 @@ from stickbreak.errors import InputError
 from stickbreak.limits import positive_number, whole_number
 from stickbreak.models.mixture import DPMixture, FiniteMixture, Mixture
 from stickbreak.processes.compiled import Array
-from stickbreak.sklearn.options import fit_options
+from stickbreak.sklearn.options import fit_options, iterations
 from stickbreak.workflow.fitting import fit
 
 
@@ -45,6 +45,8 @@ class BayesianGaussianMixture(DensityMixin, BaseEstimator):
         Components that the data does not need come last, and share the remaining weight.
     converged_
         False if the fit's check failed.
+    n_iter_
+        The passes of the variational fit, or the sweeps of each chain.
     fit_
         The whole fit, with its draws, check and plots.
 
@@ -144,7 +146,7 @@ class BayesianGaussianMixture(DensityMixin, BaseEstimator):
         self.means_, self.covariances_ = means[source], spreads[source]
         self.precisions_ = np.linalg.inv(self.covariances_) if is_full else 1 / self.covariances_
         self.converged_ = self.fit_.verdict.status != "failed"
-        self.n_iter_ = len(self.fit_.draws.extras.get("bound", range(self.fit_.settings.tune)))
+        self.n_iter_ = iterations(self.fit_)
         return self
 
     def _by_component(self, shares: Array, count: int) -> Array:

@@ -1,11 +1,13 @@
-"""scikit-learn's usual arguments, as those of ``sb.fit``."""
+"""scikit-learn's usual arguments and attributes, in terms of ``sb.fit`` and its result."""
 
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn.utils import check_random_state
 
 from stickbreak.errors import InputError
+from stickbreak.results.base import Fit
 
 
 def fit_options(estimator: Any) -> dict[str, Any]:
@@ -15,8 +17,8 @@ def fit_options(estimator: Any) -> dict[str, Any]:
             f"max_iter limits an optimiser, and does not apply to method={estimator.method!r}."
         )
     seed = estimator.random_state
-    if isinstance(seed, np.random.RandomState):
-        seed = int(seed.randint(2**31))
+    if seed is None or isinstance(seed, np.random.RandomState):
+        seed = int(check_random_state(seed).randint(2**31 - 1))
     return {
         "method": estimator.method,
         "tune": estimator.max_iter,
@@ -25,3 +27,11 @@ def fit_options(estimator: Any) -> dict[str, Any]:
         "random_seed": seed,
         "progressbar": bool(estimator.verbose),
     }
+
+
+def iterations(result: Fit) -> int:
+    """Return the most passes that a variational fit made, or else the steps of each chain."""
+    extras, settings = result.draws.extras, result.settings
+    if result.method == "vi":
+        return int(np.max(extras["passes"])) if "passes" in extras else len(extras["bound"])
+    return settings.tune + (0 if result.approximate else settings.draws * settings.thin)

@@ -1,8 +1,7 @@
 """Latent Dirichlet allocation, as a scikit-learn transformer."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -11,8 +10,19 @@ from stickbreak.data.corpus import Corpus
 from stickbreak.errors import InputError
 from stickbreak.models.lda import LDA
 from stickbreak.processes.compiled import Array
-from stickbreak.sklearn.options import fit_options
+from stickbreak.sklearn.options import fit_options, iterations
 from stickbreak.workflow.fitting import fit
+
+_FED_FRACTIONS = (
+    "dict_unchanged dont_overwrite_parameters dtype_object estimator_sparse_array "
+    "estimator_sparse_matrix estimator_sparse_tag estimators_dtypes estimators_fit_returns_self "
+    "estimators_nan_inf estimators_overwrite_params estimators_pickle "
+    "f_contiguous_array_estimator fit2d_1feature fit2d_1sample fit2d_predict1d "
+    "fit_check_is_fitted fit_idempotent fit_score_takes_y methods_sample_order_invariance "
+    "methods_subset_invariance n_features_in n_features_in_after_fitting pipeline_consistency "
+    "readonly_memmap_input transformer_data_not_an_array transformer_general transformer_n_iter "
+    "transformer_preserve_dtypes "
+)
 
 
 class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -36,9 +46,17 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         Topic by word pseudo-counts, the largest topic first. Normalised, they are the topics.
     doc_topic_prior_, topic_word_prior_
         α, one for each topic, and η.
+    n_iter_
+        The passes of the variational fit, or the sweeps of each chain.
     fit_
         The whole fit, with its draws, check and plots.
+    expected_failed_checks
+        For ``check_estimator``: its checks that give fractional counts, which are refused.
     """
+
+    expected_failed_checks: ClassVar[dict[str, str]] = {
+        f"check_{name}": "It gives fractional counts." for name in _FED_FRACTIONS.split()
+    }
 
     def __init__(
         self,
@@ -94,6 +112,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         self.doc_topic_prior_ = result.alpha.to_numpy(float, copy=True)
         totals = result.topic_tokens.to_numpy() + self.n_features_in_ * self.topic_word_prior_
         self.components_ = result.topics.to_numpy(float) * totals[:, None]
+        self.n_iter_ = iterations(result)
         self._n_features_out = len(self.components_)
         return self
 

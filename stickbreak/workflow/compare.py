@@ -21,9 +21,10 @@ from stickbreak.models.base import Model, RandomSeed
 from stickbreak.processes.compiled import Array
 from stickbreak.results.comparison import Comparison
 from stickbreak.workflow.fitting import fit_quietly
-from stickbreak.workflow.options import as_seed, choose_runner, family_of, resources
+from stickbreak.workflow.options import as_seed, choose_runner, family_of, make_settings, resources
 
-_FIT_OPTIONS = ("draws", "tune", "thin", "chains", "cores", "nuts", "until_ok")
+_RUN_LENGTHS = ("draws", "tune", "thin", "chains", "nuts")
+_FIT_OPTIONS = (*_RUN_LENGTHS, "cores", "until_ok")
 _COMPLETION = "part of each document, given the rest"
 
 
@@ -71,36 +72,44 @@ def compare(
     """
     named = _name(models)
     if unknown := sorted(set(options) - set(_FIT_OPTIONS)):
-        raise InputError(f"compare has no {unknown[0]!r}. For fits it takes {_FIT_OPTIONS}.")
+        raise InputError(
+            f"compare has no {unknown[0]!r}. For fits it takes {', '.join(_FIT_OPTIONS)}."
+        )
     for model in named.values():
         choose_runner(model, method)
     executor = resources(None, progressbar, executor)["executor"]
     prepared = _prepare(named, data, covariates)
     seed = as_seed(random_seed)
     train, test = _split(len(prepared[0]), holdout, seed)
-    # Priors that cannot adapt to the rows are refused before any model is fitted.
+    # What cannot be fitted to these rows is refused before any model is.
+    lengths = {name: options.get(name) for name in _RUN_LENGTHS}
     for model, rows in zip(named.values(), prepared, strict=True):
-        model.resolve(rows.take(train))
+        chosen, runner = choose_runner(model, method)
+        fitted = rows.take(train)
+        make_settings(chosen, runner.defaults(model.resolve(fitted), fitted), lengths, seed)
 
     options |= {"method": method, "random_seed": seed, "progressbar": progressbar and not executor}
     job = partial(_fit_and_score, train, test, options)
     results = (map if executor is None else executor.map)(job, named.values(), prepared)
-    scores, statuses = zip(*results, strict=True)
+    scores, facts = zip(*results, strict=True)
     names = pd.Index(list(named), name="model", tupleize_cols=False)
-    checks = pd.Series(statuses, names, name="check")
-    if len(failed := names[checks == "failed"]):
+    fits = pd.DataFrame(facts, names)
+    if len(failed := names[fits["check"] == "failed"]):
         message = f"The check failed for {show_all(failed)}, so do not rely on the ranking."
         warnings.warn(f"{message} Fit each alone to see why.", CheckWarning, stacklevel=2)
-    return Comparison(
-        named, pd.DataFrame(np.column_stack(scores), scores[0].index, names), checks, seed
-    )
+    table = pd.DataFrame(np.column_stack(scores), scores[0].index, names)
+    return Comparison(named, table, fits, seed)
 
 
 def _fit_and_score(
     train: Array, test: Array, options: dict[str, Any], model: Model, data: Any
-) -> tuple[pd.Series, str]:
-    result = fit_quietly(model, data.take(train), **options)
-    return result.score(data.take(test)), result.verdict.status
+) -> tuple[pd.Series, dict[str, Any]]:
+    """Return a model's held-out scores, and its other columns of the table."""
+    result, held_out = fit_quietly(model, data.take(train), **options), data.take(test)
+    if not result.complete:
+        raise KeyboardInterrupt  # The fit took the Ctrl-C that was meant for the comparison.
+    facts = {"perplexity": result.perplexity(held_out).value} if model.family == "topic" else {}
+    return result.score(held_out), facts | {"check": result.verdict.status}
 
 
 def _name(models: Mapping[Any, Model] | Iterable[Model]) -> dict[Any, Model]:
@@ -160,7 +169,9 @@ def _scored(model: Model, data: Any) -> str:
     if isinstance(data, Answers):
         return f"{len(data.columns):,} answers in each row"
     if isinstance(data, Measurements):
-        kind = "counts" if isinstance(getattr(model, "component", None), Poisson) else "measurements"
+        kind = (
+            "counts" if isinstance(getattr(model, "component", None), Poisson) else "measurements"
+        )
         return f"{len(data.columns):,} {kind} in each row"
     return f"{len(getattr(data, 'counts', data).categories):,} counts in each row given their total"
 

@@ -93,6 +93,7 @@ def test_metadata_follows_labels_or_order_and_never_guesses():
         ([[(5, 1)]], {"vocabulary": WORDS}, "word id 5"),
         ([[(10**12, 1)]], {}, "word id"),
         ([[2**31, 1]], {}, "past the limits"),
+        (sp.csr_array((5, 10**11)), {}, "limit"),
         (COUNTS, {"vocabulary": ["a", "b"]}, "2 names"),
         (COUNTS, {"phrases": True}, "order of the words"),
         (TEXTS, {"ids": [1]}, "1 ids"),

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import stickbreak as sb
@@ -32,10 +32,30 @@ def test_the_mixture_passes_every_estimator_check():
     assert failures(BayesianGaussianMixture()) == {}
 
 
-@unjudged
-def test_lda_fails_only_the_checks_that_feed_it_fractions():
+def test_lda_fails_only_the_checks_declared_to_feed_it_fractions():
     failed = failures(LatentDirichletAllocation(2))
-    print(failed)
+    assert failed.keys() == LatentDirichletAllocation.expected_failed_checks.keys()
+    assert all("fractional" in str(error.__cause__ or error) for error in failed.values())
+
+
+@unjudged
+def test_lda_passes_those_checks_too_on_whole_counts(monkeypatch):
+    tags = get_tags(LatentDirichletAllocation())
+    tags.input_tags.categorical = True  # This makes the checks round their data.
+    monkeypatch.setattr(LatentDirichletAllocation, "__sklearn_tags__", lambda self: tags)
+    assert failures(LatentDirichletAllocation(2)) == {}
+
+
+@unjudged
+@pytest.mark.parametrize("method", ["vi", "gibbs"])
+def test_a_finite_mixture_has_every_component_even_if_unused(method):
+    table = sb.datasets.faithful()[:60]
+    options = {"weight_concentration_prior_type": "dirichlet_distribution", "n_init": 1}
+    model = BayesianGaussianMixture(5, method=method, random_state=0, **options).fit(table)
+    assert model.predict_proba(table).shape == (60, 5)
+    assert model.weights_.sum() == pytest.approx(1)
+    assert np.isfinite(model.means_).all()
+    assert (np.linalg.eigvalsh(model.covariances_) > 0).all()
 
 
 def test_the_mixture_has_the_familiar_attributes():

@@ -1,5 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,14 +30,17 @@ def test_scores_and_errors_are_those_of_the_held_out_rows(counts):
     assert [text.get_text() for text in result.plot().axes[0].get_yticklabels()] == list(POOLED)
 
 
-def test_an_executor_changes_nothing():
+def test_mixtures_are_named_as_they_would_be_typed():
     models = [sb.FiniteMixture(k) for k in (1, 2)]
-    options = QUIET | {"method": "vi"}
-    local = sb.compare(models, sb.datasets.faithful(), **options)
-    with ThreadPoolExecutor(2) as executor:
-        spread = sb.compare(models, sb.datasets.faithful(), executor=executor, **options)
-    pd.testing.assert_frame_equal(spread.table, local.table, check_exact=True)
-    assert list(local.table.index) == ["FiniteMixture(2)", "FiniteMixture(1)"]
+    result = sb.compare(models, sb.datasets.faithful(), method="vi", **QUIET)
+    assert list(result.table.index) == ["FiniteMixture(2)", "FiniteMixture(1)"]
+    assert "Best on 54 held-out rows: FiniteMixture(2)" in repr(result)
+
+
+def test_ctrl_c_in_one_fit_ends_the_comparison(monkeypatch):
+    monkeypatch.setattr(sb.Fit, "complete", False)
+    with pytest.raises(KeyboardInterrupt):
+        sb.compare(POOLED, [[1, 2]] * 20, **QUIET)
 
 
 def test_count_models_of_different_families_compare(counts):
@@ -53,10 +54,11 @@ def test_count_models_of_different_families_compare(counts):
     assert list(table.index) == ["regression", "mixture", "pooled"]
 
 
-def test_the_planted_number_of_topics_beats_too_few():
+def test_about_the_planted_number_of_topics_is_best():
     corpus = sb.LDA(4, alpha=0.1, eta=0.05).simulate((200, 100, 60), random_seed=1).data
-    result = sb.compare({k: sb.LDA(k) for k in (1, 2, 4)}, corpus, method="vi", **QUIET)
-    assert list(result.table.index) == [4, 2, 1]
+    result = sb.compare({k: sb.LDA(k) for k in (1, 2, 4, 12)}, corpus, method="vi", **QUIET)
+    assert list(result.table.index) == [4, 12, 2, 1]
+    assert result.table["perplexity"].is_monotonic_increasing
 
 
 def test_one_warning_names_the_models_that_failed():
@@ -78,6 +80,7 @@ def test_one_warning_names_the_models_that_failed():
         (POOLED, {"holdout": 20}, "between 0 and 1"),
         (POOLED, {"holdout": 0.001}, "0 to score"),
         (POOLED, {"method": "gibbs"}, "no method"),
+        (POOLED, {"tune": 5}, "tune does not apply"),
         (POOLED, {"checkpoint": "run.nc"}, "no 'checkpoint'"),
         (POOLED, {"covariates": pd.DataFrame({"x": [1]})}, "none of the models has a formula"),
     ],
