@@ -1,3 +1,4 @@
+import shutil
 import sys
 from xml.etree.ElementTree import fromstring
 
@@ -150,6 +151,16 @@ def test_without_graphviz_a_model_graph_is_text(monkeypatch):
     monkeypatch.setenv("PATH", "")
     (text,) = widgets.model_graph(model)._repr_mimebundle_().values()
     assert "log_p" in text and "Install Graphviz" in text
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
+def test_a_wide_model_graph_is_turned_to_fit_the_page():
+    import pymc as pm
+
+    with pm.Model() as model:
+        pm.Normal("total", sum(pm.Normal(f"part_{k}") for k in range(20)))
+    drawing = fromstring(widgets.model_graph(model).svg)
+    assert float(drawing.get("width").removesuffix("pt")) < 760
 
 
 @pytest.mark.parametrize(
