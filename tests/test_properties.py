@@ -1,5 +1,8 @@
 """Whatever the model, shape and settings, a fit is finite and normalised, or is refused clearly."""
 
+import re
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +14,9 @@ pytestmark = [
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
 
+SEEDS = 12
+#: The only reasons for which these inputs may be refused.
+REFUSALS = "'exact' does not apply|one row|constant|collinear|no answers|spread from|no tokens"
 CONCENTRATIONS = [None, 1e-9, 1e-3, 1.0, 1e4, 1e9, sb.Gamma(0.01, 0.01), sb.Gamma(1e4, 1)]
 SHORT = {
     "exact": {"draws": 20, "chains": 2},
@@ -127,17 +133,22 @@ def assert_sound(fit, data):
     assert repr(fit).startswith(fit.verdict.status.upper())
 
 
-@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize(
     "case",
     [dirichlet, hierarchical, gaussian, poisson, categorical, multinomial, overdispersed, lda, hdp],
 )
-def test_a_fit_is_sound_or_clearly_refused(case, seed):
-    model, data, methods = case(np.random.default_rng([seed, len(case.__name__)]))
-    for method in methods:
-        try:
-            fit = sb.fit(model, data, method=method, random_seed=seed, **SHORT[method])
-        except sb.InputError as error:
-            assert len(str(error).split()) > 3
-        else:
-            assert_sound(fit, data)
+def test_a_fit_is_sound_or_clearly_refused(case):
+    fitted = Counter()
+    for seed in range(SEEDS):
+        model, data, methods = case(np.random.default_rng([seed, len(case.__name__)]))
+        for method in methods:
+            print(f"seed {seed}: {model} by {method}")
+            try:
+                fit = sb.fit(model, data, method=method, random_seed=seed, **SHORT[method])
+            except sb.InputError as error:
+                assert re.search(REFUSALS, str(error))
+            else:
+                assert_sound(fit, data)
+                fitted[method] += 1
+    assert fitted.keys() == set(methods)
+    assert fitted[methods[0]] >= SEEDS / 2

@@ -31,14 +31,15 @@ parts to run only those, as in `python -m validation calibration planted`. Every
 PARTS = {
     "calibration": (
         "Calibration",
-        "Each exact runner fits data simulated from its model's prior. A p-value allows for all the "
-        "tests in its row, and a row fails under 0.01 divided by the number of calibrations. Where "
-        "NUTS must compile a graph for each data set, one tiny fit is held against enumeration, or "
-        "against the calibrated Gibbs sampler.",
+        "Each exact runner fits data simulated from its model's prior. A p-value allows for all "
+        "the tests in its row, and a row fails under 0.01 divided by the number of calibrations. "
+        "Where NUTS must compile a graph for each data set, one tiny fit is instead held against "
+        "enumeration (`exact`) or against the calibrated `gibbs`.",
     ),
     "planted": (
         "Planted bugs",
-        "Short NumPy samplers, each with one common mistake and without it.",
+        "Plain PyMC where it is known to go wrong, and short NumPy samplers, each with one common "
+        "mistake and without it.",
     ),
     "false_alarms": ("False alarms", "Right samplers, checked again and again under new seeds."),
     "mixtures": ("Mixtures", "Published posteriors, and tables with known groups."),
@@ -59,8 +60,8 @@ def _jobs(part, folder):
 
 
 def _run(job):
-    """Return a job's rows and its seconds. An error is one more row, so that the rest still run."""
-    rows, start = [], time.perf_counter()
+    """Return a job's rows and CPU seconds. An error is one more row, so the rest still run."""
+    rows, start = [], time.process_time()
     with warnings.catch_warnings():
         # A failed check is a row of the table, and many here are meant to fail.
         warnings.simplefilter("ignore", sb.CheckWarning)
@@ -69,12 +70,17 @@ def _run(job):
         except Exception as error:
             traceback.print_exc()
             rows.append(("An error stopped a case", "no error", repr(error), False))
-    return rows, time.perf_counter() - start
+    return rows, time.process_time() - start
 
 
 def _section(part, rows):
     title, opening = PARTS[part]
-    lines = [f"{title}\n", f"{opening}\n", "| Case | Expected | Found | Result |", "|---|---|---|---|"]
+    lines = [
+        f"{title}\n",
+        f"{opening}\n",
+        "| Case | Expected | Found | Result |",
+        "|---|---|---|---|",
+    ]
     for *cells, passed in rows:
         texts = [" ".join(str(cell).split()).replace("|", r"\|") for cell in cells]
         lines.append(f"| {' | '.join(texts)} | {'pass' if passed else '**FAIL**'} |")

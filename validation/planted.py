@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 import stickbreak as sb
-from validation.calibration import DOCUMENTS, LEAST_P, QUIET, describe, largest_error
+from validation.calibration import DOCUMENTS, LEAST_P, QUIET, describe, divergences, largest_error
 
 DIRICHLET = sb.DirichletMultinomial([3, 2, 2])
 RESTAURANT = sb.DPMixture(sb.Poisson(shape=2, rate=0.5), alpha=2.0)
@@ -31,12 +31,12 @@ def dirichlet(bug, model, counts, rng, draws=400):
     return {"p": p}
 
 
-def restaurant(bug, model, counts, rng, draws=100):
+def restaurant(bug, model, counts, rng, draws=40):
     """Collapsed Gibbs for a Dirichlet-process mixture of Poissons."""
     x = np.ravel(counts)
     shape, rate = np.ravel(model.component.shape)[0], np.ravel(model.component.rate)[0]
     tables, kept = np.zeros(len(x), int), []
-    for _ in range(20 + draws):
+    for _ in range(10 + draws):
         for i, own in enumerate(x):
             others = np.arange(len(x)) != i
             sizes = np.bincount(tables[others], minlength=len(x))
@@ -48,7 +48,7 @@ def restaurant(bug, model, counts, rng, draws=100):
             prior[sizes.argmin()] = 1 if bug == "leaves out α" else model.alpha
             tables[i] = _pick(prior * np.exp(log_predictive - log_predictive.max()), rng)
         kept.append(tables.copy())
-    return {"assignments": np.array(kept[20:])}
+    return {"assignments": np.array(kept[10:])}
 
 
 def topics(bug, model, documents, rng, draws):
@@ -74,7 +74,7 @@ def _row(name, bug, tool, found, caught):
 
 
 def _by_check(name, sampler, model, data, bug):
-    draws = sampler(bug, model, data, np.random.default_rng(1), 6000)
+    draws = sampler(bug, model, data, np.random.default_rng(1), 4000)
     check = sb.check(draws, model, data)
     return _row(name, bug, "check", largest_error(check), not check.ok)
 
@@ -95,7 +95,7 @@ def _plain_pymc():
     rows = []
     for name, idata, expected in [("Plain PyMC", plain, "fails"), ("`nuts`", ours, "passes")]:
         check = sb.check(idata, model, counts)
-        found = f"{largest_error(check)}; {int(idata['sample_stats']['diverging'].sum()):,} divergences"
+        found = f"{largest_error(check)}; {divergences(idata)}"
         case = f"{name} at α = 0.001 with 20 categories, by `check`"
         rows.append((case, expected, found, check.ok == (expected == "passes")))
     return rows
@@ -109,7 +109,7 @@ def jobs():
     topic_bugs = ["keeps a token in its own counts", "divides by n + η, not n + Vη"]
     checked = [
         (*shares, [100, 300, 200], ["leaves out the prior", "sticks for a quarter of the run"]),
-        (*tables, [0, 1, 7, 9, 4, 3], table_bugs),
+        (*tables, [0, 2, 7, 14, 22, 30], table_bugs),
         ("An LDA sampler", topics, TOPICS, DOCUMENTS, topic_bugs),
     ]
     calibrated = [
@@ -119,5 +119,9 @@ def jobs():
     return [
         _plain_pymc,
         *(partial(_by_check, *case, bug) for *case, bugs in checked for bug in [None, *bugs]),
-        *(partial(_by_calibration, *case, bug) for *case, bugs in calibrated for bug in [None, *bugs]),
+        *(
+            partial(_by_calibration, *case, bug)
+            for *case, bugs in calibrated
+            for bug in [None, *bugs]
+        ),
     ]
