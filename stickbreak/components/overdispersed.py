@@ -44,6 +44,8 @@ class OverdispersedState(NamedTuple):
     log_shares: Array
     log_totals: Array
     values: Array
+    #: The quick rounds of each sweep, which a chain fixes at its start.
+    rounds: int = 0
 
 
 @kernel
@@ -131,12 +133,11 @@ class OverdispersedMultinomial(Component):
             )
 
     def prepare(self, data: Any) -> Counts:
-        counts = as_counts(data)
-        if len(counts.categories) < 2:
-            raise InputError("The counts have one category, so there are no shares to cluster by.")
-        return counts
+        return as_counts(data)
 
     def resolve(self, data: Counts) -> Self:
+        if len(data.categories) < 2:
+            raise InputError("The counts have one category, so there are no shares to cluster by.")
         usual_total = max(float(np.median(data.matrix.sum(axis=1))), 100.0)
         return replace(
             self,

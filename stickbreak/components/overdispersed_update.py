@@ -84,13 +84,14 @@ def _slice_shift(
 
 
 @kernel
-def _draw_log_rate(rng: np.random.Generator, cells: _Cells, log_total: float, rate: float) -> float:
-    """Return log (rate − Σ log q_i) for fresh draws of q."""
-    for t in range(cells.start[-2], cells.start[-1]):
-        for _ in range(int(-cells.weight[t])):
-            odds = draw_log_gamma(rng, cells.count[t]) - draw_log_gamma(rng, math.exp(log_total))
-            rate += _log_add(0.0, odds)
-    return math.log(rate)
+def draw_rate(
+    rng: np.random.Generator, terms: Terms, weights: Array, total: float, rate: float
+) -> float:
+    """Return rate − Σ log q_i, for a fresh q_i ~ Beta(total, n_i) for each row."""
+    for t in range(terms.cell_start[-2], terms.cell_start[-1]):
+        for _ in range(int(weights[t]) if terms.count[t] > 0 else 0):
+            rate += _log_add(0.0, draw_log_gamma(rng, terms.count[t]) - draw_log_gamma(rng, total))
+    return rate
 
 
 @kernel
@@ -106,7 +107,7 @@ def update_cluster(
     n = len(log_shares)
     cells = _own_cells(terms, weights)
     log_alpha = cells.log_alpha
-    log_rate = _draw_log_rate(rng, cells, log_total, prior.rate)
+    log_rate = math.log(draw_rate(rng, terms, weights, math.exp(log_total), prior.rate))
     # The other categories' sum is built from both sides, since subtracting α_j from c can cancel.
     later = np.full(n + 1, -np.inf)
     for j in range(n - 1, -1, -1):

@@ -4,7 +4,6 @@ NUTS gets a compiled log density from the disk cache, so that no graph is compil
 """
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,40 +49,43 @@ def geometry_of(model: HierarchicalDirichletMultinomial, layout: Layout) -> Geom
     )
 
 
-def _for_nutpie(geometry: Geometry, terms: Terms) -> Any:
-    """Wrap the compiled density as a nutpie model whose draws are θ and log c."""
+def _for_nutpie(geometry: Geometry, terms: Terms, basis: Array) -> Any:
+    """Wrap the compiled density as a nutpie model whose draws are the model's variables."""
     from nutpie.compiled_pyfunc import PyFuncModel, from_pyfunc
-
-    shape, size = geometry.scale.shape, 1 + geometry.scale.size
-
-    class Compiled(PyFuncModel):
-        """nutpie's own ``shapes`` raises an AttributeError."""
-
-        @property
-        def shapes(self) -> dict[str, tuple[int, ...]]:
-            return {"log_total": (), "theta": shape}
 
     def make_density() -> Any:
         table = np.empty((len(terms.count), 3))
         return lambda position: log_density(position, geometry, terms, table)
 
     def expand(position: Array) -> dict[str, Array]:
-        theta = np.empty(shape)
-        return {"log_total": np.array(unpack(position, geometry, theta)), "theta": theta}
+        theta = np.empty(geometry.scale.shape)
+        concentration = np.array(math.exp(unpack(position, geometry, theta)))
+        values = {"proportions": softmax(theta[0]), "concentration": concentration}
+        if len(basis):
+            values["coefficients"] = basis @ (theta[1:] - theta[1:].mean(axis=1, keepdims=True))
+        return values
 
     def start(seed: int) -> Array:
-        return np.random.default_rng(seed).uniform(-2, 2, size)
+        return np.random.default_rng(seed).uniform(-2, 2, 1 + geometry.scale.size)
 
     # Compiling here, and not in a sampler's thread, lets Ctrl-C and errors through.
     make_density()(start(0))
-    expand(start(0))
+    shapes = {name: value.shape for name, value in expand(start(0)).items()}
+
+    class Compiled(PyFuncModel):
+        """nutpie's own ``shapes`` raises an AttributeError."""
+
+        @property
+        def shapes(self) -> dict[str, tuple[int, ...]]:
+            return shapes
+
     model = from_pyfunc(
-        size,
+        len(start(0)),
         make_density,
         lambda *_: expand,
-        [np.dtype(float)] * 2,
-        [(), shape],
-        ["log_total", "theta"],
+        [np.dtype(float)] * len(shapes),
+        list(shapes.values()),
+        list(shapes),
         make_initial_point_fn=start,
     )
     return Compiled(**vars(model))
@@ -92,17 +94,8 @@ def _for_nutpie(geometry: Geometry, terms: Terms) -> Any:
 def _nuts(model: HierarchicalDirichletMultinomial, data: Table, settings: Settings) -> Draws:
     layout = layout_of(data)
     terms = collect_terms(layout.counts.matrix, layout.groups)
-    compiled = _for_nutpie(geometry_of(model, layout), terms)
-    draws = sample_compiled(compiled, settings, ["log_total", "theta"])
-    theta = draws.values["theta"]
-    values = {
-        "proportions": softmax(theta[:, :, 0], axis=-1),
-        "concentration": np.exp(draws.values["log_total"]),
-    }
-    if model.formula is not None:
-        standard = theta[:, :, 1:]
-        values["coefficients"] = layout.basis @ (standard - standard.mean(axis=-1, keepdims=True))
-    return replace(draws, values=values)
+    compiled = _for_nutpie(geometry_of(model, layout), terms, layout.basis)
+    return sample_compiled(compiled, settings, list(compiled.shapes))
 
 
 def _advi(model: HierarchicalDirichletMultinomial, data: Table, settings: Settings) -> Draws:

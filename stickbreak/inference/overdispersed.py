@@ -1,25 +1,44 @@
 """The runners of a mixture of `OverdispersedMultinomial` components."""
 
+import math
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import betaln, gammaln, logsumexp
 
-from stickbreak.components.overdispersed import put
+from stickbreak.components.overdispersed import OverdispersedMultinomial, put
 from stickbreak.data.counts import Counts
 from stickbreak.inference.chains import Tick, run_chains
+from stickbreak.inference.kernels.mixture_seating import discount_of
+from stickbreak.inference.kernels.overdispersed_rounds import quick_rounds
 from stickbreak.inference.mcmc import sample
 from stickbreak.inference.mixture_gibbs import MixtureSampler, MixtureState, label_type
 from stickbreak.inference.overdispersed_types import FINE, Cluster, Rows, Types, search
 from stickbreak.inference.runner import Draws, Runner, Settings
+from stickbreak.limits import require_memory
 from stickbreak.models.mixture import MAX_COMPONENTS, Mixture
-from stickbreak.processes.compiled import Array
+from stickbreak.processes.compiled import Array, log_sum_exp
 from stickbreak.processes.priors import Gamma
 from stickbreak.processes.restaurant import partition_log_probability
 
 #: Sweeps from one split-merge attempt to the next.
 _SPLIT_EVERY = 4
+#: The types for which a mixture with no bound must have room.
+_USUAL_TYPES = 10
+#: The most quick rounds in a sweep, and the most terms that they may evaluate together.
+_MOST_ROUNDS, _MOST_TERMS = 16, 300_000
+
+
+def _rows_of(model: Mixture, data: Counts) -> Rows:
+    """Return the table ready to fit, unless its types could not be held."""
+    n_types = min(model.process["n_components"] or _USUAL_TYPES, len(data))
+    require_memory(
+        256.0 * n_types * (len(data.categories) + len(data)),
+        f"Fitting {n_types:,} types to {len(data):,} rows of {len(data.categories):,} categories",
+        "Use fewer components, or merge rare categories.",
+    )
+    return Rows(data.matrix, cast(OverdispersedMultinomial, model.component).prior)
 
 
 def _weigh_alphas(model: Mixture, sizes: Array) -> tuple[Array, Array]:
@@ -40,16 +59,17 @@ def _log_evidence(model: Mixture, rows: Rows, types: Types) -> float:
 
 
 class OverdispersedSampler(MixtureSampler):
-    """The mixture sampler, started from a point fit and given a split-merge move.
+    """The mixture sampler, started from a point fit and given two more moves.
 
-    A type drawn from the prior hardly ever suits a row with many categories, so without that move
-    the number of types would stay where it started.
+    A type drawn from the prior hardly ever suits a row with many categories, so without
+    split-merge the number of types would stay where it started. Quick rounds carry groups of rows
+    between types that overlap.
     """
 
     def __init__(self, model: Mixture, data: Counts) -> None:
         super().__init__(model, data)
-        self.plan = self.plan._replace(rounds=min(self.plan.rounds, 2))
-        self.table = Rows(data.matrix, self.component.prior)  # type: ignore[attr-defined]
+        self.plan = self.plan._replace(rounds=1)
+        self.table = _rows_of(model, data)
 
     def start(self, rng: np.random.Generator, tick: Tick) -> MixtureState:
         most = self.model.process["n_components"] or MAX_COMPONENTS
@@ -57,12 +77,35 @@ class OverdispersedSampler(MixtureSampler):
         component = self.component.new_state(self.data, len(types.weights))
         for slot, cluster in enumerate(types.clusters):
             put(component, slot, *cluster)
-        return self.seated(component, types.membership.argmax(axis=0))
+        state = self.seated(component, types.membership.argmax(axis=0))
+        terms = len(component.terms.count) + self.data.matrix.nnz / 10
+        rounds = min(_MOST_ROUNDS, int(_MOST_TERMS / (terms * len(types.weights))))
+        # The more rows a trial finds in doubt, the more rounds are worth their time.
+        rounds = min(rounds, math.ceil(2 * self.move_quickly(state, rng, rounds) / max(rounds, 1)))
+        return state._replace(component=state.component._replace(rounds=rounds))
 
     def sweep(self, state: MixtureState, rng: np.random.Generator, index: int) -> MixtureState:
         if index % _SPLIT_EVERY == 0 and len(self.rows) > 1:
             state = self.split_or_merge(state, rng)
+        self.move_quickly(state, rng, state.component.rounds)
         return super().sweep(state, rng, index)
+
+    def move_quickly(self, state: MixtureState, rng: np.random.Generator, rounds: int) -> int:
+        """Make quick rounds in place, and return how often a row changed its type."""
+        if rounds == 0:
+            return 0
+        component, seating = state.component, state.seating
+        slots, labels, sizes = np.unique(
+            seating.assignments, return_inverse=True, return_counts=True
+        )
+        log_alpha = component.log_shares[slots] + component.log_totals[slots, None]
+        priors = component.prior, float(discount_of(seating))
+        moves = quick_rounds(rng, component.terms, *priors, labels, sizes, log_alpha, rounds)
+        seating.assignments[:], seating.sizes[slots] = slots[labels], sizes
+        for slot, own in zip(slots, log_alpha, strict=True):
+            log_total = log_sum_exp(own)
+            put(component, slot, own - log_total, log_total)
+        return moves
 
     def split_or_merge(self, state: MixtureState, rng: np.random.Generator) -> MixtureState:
         """Propose to split the type of two random rows, or to merge their two types.
@@ -76,12 +119,13 @@ class OverdispersedSampler(MixtureSampler):
         first, second = seating.assignments[anchors]
         if (splitting := first == second) and seating.count[0] == seating.limit:
             return state
-        members = np.flatnonzero((seating.assignments == first) | (seating.assignments == second))
-        rows = Rows(self.data.matrix[members], self.table.prior)
-        present = None if splitting else seating.assignments[members] == second
-        moved, log_chance = _allocate(rng, rows, np.searchsorted(members, anchors), present)
+        both = (seating.assignments == first) | (seating.assignments == second)
         if splitting:
+            moved, log_chance = self._allocate(rng, both, anchors)
             second = seating.slots[seating.count[0]]
+        else:
+            moved, log_chance = seating.assignments == second, 0.0
+        rows, stayed = self.table, both & ~moved
 
         def weigh(side: Array, slot: int, is_new: bool) -> tuple[float, Cluster]:
             weights = side.astype(float)
@@ -90,45 +134,51 @@ class OverdispersedSampler(MixtureSampler):
             cluster = proposal.draw(rng) if is_new else cluster
             return rows.log_joint(weights, cluster) - proposal.log_density(cluster), cluster
 
-        log_whole, whole = weigh(np.ones_like(moved), first, not splitting)
-        log_kept, kept = weigh(~moved, first, splitting)
+        log_whole, whole = weigh(both, first, not splitting)
+        log_kept, kept = weigh(stayed, first, splitting)
         log_new, new = weigh(moved, second, splitting)
         others = np.delete(seating.sizes, [first, second])
         log_split, log_merged = (
             partition_log_probability(
                 np.append(others[others > 0], sizes), seating.alpha[0], **self.model.process
             )
-            for sizes in ([(~moved).sum(), moved.sum()], len(members))
+            for sizes in ([stayed.sum(), moved.sum()], both.sum())
         )
         for_split = log_split + log_kept + log_new - log_chance - log_merged - log_whole
-        if not (for_split if splitting else -for_split) > -rng.standard_exponential():
+        threshold = -rng.standard_exponential()
+        # Most merges would fail even if the split that undoes them were certain.
+        if not splitting and -for_split > threshold:
+            for_split -= self._allocate(rng, both, anchors, moved)[1]
+        if not (for_split if splitting else -for_split) > threshold:
             return state
         assignments = seating.assignments.copy()
-        assignments[members[moved]] = second if splitting else first
+        assignments[moved] = second if splitting else first
         put(component, first, *(kept if splitting else whole))
         put(component, second, *new)
         return self.seated(component, assignments, seating.alpha[0])
 
+    def _allocate(
+        self, rng: np.random.Generator, both: Array, anchors: Array, present: Array | None = None
+    ) -> tuple[Array, float]:
+        """Return which rows go with the second anchor, and the log probability of proposing that.
 
-def _allocate(
-    rng: np.random.Generator, rows: Rows, anchors: Array, present: Array | None
-) -> tuple[Array, float]:
-    """Return which rows go with the second anchor, and the log probability of proposing that.
-
-    ``present`` gives the allocation instead of drawing it. Half the time the proposal follows a
-    two-type fit, which finds real splits. Otherwise it ignores the counts, which suits small
-    types and lets two that are alike merge.
-    """
-    free = np.delete(np.arange(rows.n_rows), anchors)
-    chance = np.full(rows.n_rows, rng.random())
-    if guided := rng.random() < 0.5 and len(free) > 0:
-        membership = rows.bisect(anchors, steps=10).membership
-        chance = 1e-3 + (1 - 2e-3) * membership[np.argmax(np.diff(membership[:, anchors]))]
-    moved = rng.random(rows.n_rows) < chance if present is None else present
-    moved[anchors] = False, True
-    if guided:
-        return moved, np.log(np.where(moved, chance, 1 - chance)[free]).sum()
-    return moved, betaln(moved.sum(), (~moved).sum())
+        ``present`` gives the allocation instead of drawing it. Half the time the proposal follows
+        a two-type fit, which finds real splits. Otherwise it ignores the counts, which suits small
+        types and lets two that are alike merge.
+        """
+        members = np.flatnonzero(both)
+        free = np.setdiff1d(members, anchors)
+        chance = np.full(len(both), rng.random())
+        if guided := rng.random() < 0.5 and len(free) > 0:
+            places = np.searchsorted(members, anchors)
+            membership = self.table.take(members).bisect(places, steps=10).membership
+            second = np.argmax(np.diff(membership[:, places]))
+            chance[members] = 1e-3 + (1 - 2e-3) * membership[second]
+        moved = both & (rng.random(len(both)) < chance) if present is None else present
+        moved[anchors] = False, True
+        if guided:
+            return moved, np.log(np.where(moved, chance, 1 - chance)[free]).sum()
+        return moved, betaln(moved.sum(), len(members) - moved.sum())
 
 
 def _gibbs(model: Mixture, data: Counts, settings: Settings) -> Draws:
@@ -150,7 +200,7 @@ def _restart(model: Mixture, rows: Rows, steps: int, rng: np.random.Generator, t
 
 
 def _map(model: Mixture, data: Counts, settings: Settings) -> Draws:
-    rows = Rows(data.matrix, model.component.prior)  # type: ignore[attr-defined]
+    rows = _rows_of(model, data)
     fits, complete = run_chains(partial(_restart, model, rows, settings.tune), settings)
     evidence = partial(_log_evidence, model, rows)
     best = max(fits, key=rows.log_posterior if model.process["n_components"] else evidence)
@@ -177,6 +227,10 @@ def _map(model: Mixture, data: Counts, settings: Settings) -> Draws:
 
 
 RUNNERS = {
-    "gibbs": Runner(_gibbs, lambda *_: {"draws": 1000, "tune": 250, "thin": 1, "chains": 4}),
+    "gibbs": Runner(
+        _gibbs,
+        lambda *_: {"draws": 1000, "tune": 100, "thin": 1, "chains": 4},
+        lambda _, data: 2 if data.matrix.nnz <= 100_000 else 0,
+    ),
     "map": Runner(_map, lambda *_: {"tune": 2000, "chains": 4}),
 }

@@ -101,6 +101,10 @@ class Rows:
         self.n_rows, self.n_categories = matrix.shape
         self.law = Gammas.of_prior(prior, self.n_categories)
 
+    def take(self, positions: Array) -> Self:
+        """Return some of the rows."""
+        return type(self)(self.matrix[positions], self.prior)
+
     def mode(self, weights: Array, steps: int = 30) -> Cluster:
         """Return about the best single type for the weighted rows."""
         log_shares, own = np.empty(self.n_categories), term_weights(self.terms, weights)
@@ -162,7 +166,7 @@ def _split_best(rows: Rows, types: Types, rng: np.random.Generator) -> Types | N
     for k, cluster in enumerate(types.clusters):
         if len(members := np.flatnonzero(labels == k)) < 2:
             continue
-        own = Rows(rows.matrix[members], rows.prior)
+        own = rows.take(members)
         before = own.log_joint(np.ones(len(members)), cluster) + own.terms.log_coefficient.sum()
         for _ in range(2):
             halves = own.bisect(rng.choice(len(members), 2, replace=False), steps=15)

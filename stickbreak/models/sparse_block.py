@@ -86,6 +86,7 @@ def sparse_dirichlet_multinomial(
         random=random,
         signature="(g,k),(r)->(r,k)",
         dtype="int64",
+        class_name="DirichletMultinomial",
         observed=table,
         dims=dims,
     )

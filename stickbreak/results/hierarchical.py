@@ -25,9 +25,9 @@ from stickbreak.models.hierarchical import counts_of
 from stickbreak.processes.compiled import Array
 from stickbreak.processes.dirichlet import draw_dirichlet
 from stickbreak.results.base import Fit
+from stickbreak.results.dirichlet import counts_group
 from stickbreak.results.hierarchical_draws import ShareDraws, effect_draws
 from stickbreak.results.summaries import CI_PROB, SUMMARY_ROWS, interval_table, tails
-from stickbreak.results.tree import build_group
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -188,8 +188,8 @@ class HierarchicalFit(Fit):
         There is one line for each of the ``rows`` and ``categories`` named (by default all), with
         the ``observed`` share, the posterior ``mean`` and ``sd``, and an interval.
         """
-        chosen = _positions(self._counts.rows, rows, "row")
-        shown = _positions(self._counts.categories, categories, "category")
+        chosen = _find(self._counts.rows, rows, "row")
+        shown = _find(self._counts.categories, categories, "category")
         return self._shrunken(chosen, shown, ci_prob)
 
     def _shrunken(self, chosen: Array, shown: Array, ci_prob: float) -> pd.DataFrame:
@@ -305,7 +305,7 @@ class HierarchicalFit(Fit):
         totals = counts.matrix.sum(axis=1)
         ranks = np.unique(np.linspace(0, len(counts) - 1, 150).round().astype(int))
         chosen = np.argsort(totals, kind="stable")[ranks]
-        shown = _positions(counts.categories, [name], "category")
+        shown = _find(counts.categories, [name], "category")
         return plot_shrinkage(self._shrunken(chosen, shown, CI_PROB), totals[chosen], name)
 
     def plot_overdispersion(self) -> Figure:
@@ -329,24 +329,15 @@ class HierarchicalFit(Fit):
             "Shrinkage": self.plot_shrinkage(),
         }
 
-    def _group(self, values: Array, *dims: str, stride: int = 1) -> xr.Dataset:
-        sizes = self.idata["posterior"].sizes
-        coords = {
-            "draw": np.arange(0, sizes["draw"], stride),
-            "row": self._counts.rows,
-            "category": self._counts.categories,
-        }
-        by_chain = values.reshape(sizes["chain"], -1, *values.shape[1:])
-        return build_group({"counts": by_chain}, {"counts": dims}, coords)
-
-    def _log_likelihood(self) -> xr.Dataset:
-        counts, x = self._rows(self.data)
-        shape = len(self._posterior), len(counts)
-        require_memory(8.0 * np.prod(shape), "The log likelihood", "Use sb.compare or fewer draws.")
-        values = np.empty(shape)
-        for rows, by_draw in self._posterior.log_likelihoods(counts.matrix, x):
-            values[:, rows] = by_draw.T
-        return self._group(values, "row")
+    def log_likelihood(self, rows: Any = None) -> xr.DataArray:
+        """Return log p(row | draw) for every draw, and for all rows or those at some positions."""
+        counts, x = self._rows(self.data.take(self._positions(rows)))
+        self._require_memory_by_row(len(counts))
+        values = np.empty((len(self._posterior), len(counts)))
+        for some, by_draw in self._posterior.log_likelihoods(counts.matrix, x):
+            values[:, some] = by_draw.T
+        by_chain = values.reshape(*self.idata["posterior"]["concentration"].shape, -1)
+        return counts_group(by_chain, counts, "row")["counts"]
 
     def _posterior_predictive(self, rng: np.random.Generator) -> xr.Dataset:
         """Replicate the table at every draw, or at evenly spaced draws if that is too large."""
@@ -359,7 +350,9 @@ class HierarchicalFit(Fit):
         tables = some.replicate(
             rng, counts.matrix.sum(axis=1), x, np.arange(len(counts.categories))
         )
-        return self._group(tables[..., :-1], "row", "category", stride=stride)
+        by_chain = tables[..., :-1].reshape(chains, -1, *counts.matrix.shape)
+        group = counts_group(by_chain, counts, "row", "category")
+        return group.assign_coords(draw=np.arange(0, draws, stride))
 
 
 def _most_suspect(name: str, values: xr.DataArray) -> dict[str, Array]:
@@ -384,7 +377,7 @@ def _most_suspect(name: str, values: xr.DataArray) -> dict[str, Array]:
     }
 
 
-def _positions(labels: pd.Index, wanted: Any, what: str) -> Array:
+def _find(labels: pd.Index, wanted: Any, what: str) -> Array:
     """Return the positions of one label, of a list of them, or of all for None."""
     if wanted is None:
         return np.arange(len(labels))

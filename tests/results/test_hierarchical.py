@@ -18,14 +18,18 @@ BY_AGE = np.array([0, 0.02, 0, -0.02])
 
 def true_shares(table):
     by_site = np.array([BY_SITE[site] for site in table["site"]])
-    return softmax([1, 0.5, 0, -1] + by_site + np.outer(table["age"] - 40, BY_AGE), axis=1)
+    return softmax(
+        np.array([1, 0.5, 0, -1]) + by_site + np.outer(table["age"] - 40, BY_AGE), axis=1
+    )
 
 
 @pytest.fixture(scope="module")
 def tables():
     rng = np.random.default_rng(3)
     rows = [f"plot{i}" for i in range(60)]
-    covariates = pd.DataFrame({"site": ["hill", "vale"] * 30, "age": rng.integers(2, 7, 60) * 10}, rows)
+    covariates = pd.DataFrame(
+        {"site": ["hill", "vale"] * 30, "age": rng.integers(2, 7, 60) * 10}, rows
+    )
     shares = [rng.dirichlet(25 * row) for row in true_shares(covariates)]
     totals = np.r_[0, rng.integers(5, 400, 59)]
     return pd.DataFrame(rng.multinomial(totals, shares), rows, CATEGORIES), covariates
@@ -54,7 +58,8 @@ def test_effects_are_the_planted_changes_in_share(regression, tables):
     table, step = tables[1], tables[1]["age"].std() / 2
     planted = [
         true_shares(table.assign(site="vale")) - true_shares(table.assign(site="hill")),
-        true_shares(table.assign(age=table.age + step)) - true_shares(table.assign(age=table.age - step)),
+        true_shares(table.assign(age=table.age + step))
+        - true_shares(table.assign(age=table.age - step)),
     ]
     effects = regression.effects()
     assert effects.index[0] == ("site: vale vs hill", "oak")
@@ -67,7 +72,9 @@ def test_score_is_the_mean_of_scipys_density_over_the_draws(regression, tables):
     counts, covariates = (table.iloc[:3] for table in tables)
     posterior = az.extract(regression.idata).transpose("sample", ...)
     x = [1 - 0.5, covariates["age"].iloc[1] - tables[1]["age"].mean()]
-    shares = softmax(np.log(posterior["proportions"].values) + x @ posterior["coefficients"].values, 1)
+    shares = softmax(
+        np.log(posterior["proportions"].values) + x @ posterior["coefficients"].values, 1
+    )
     alpha, row = posterior["concentration"].values[:, None] * shares, counts.iloc[1].to_numpy()
     by_draw = stats.dirichlet_multinomial.logpmf(row, alpha, row.sum())
     scores = regression.score(counts.iloc[:, ::-1], covariates.iloc[::-1])
@@ -107,6 +114,7 @@ def test_loo_prefers_the_true_model_and_replicates_keep_the_totals(regression, p
     by_row = logsumexp(first["counts"], axis=(0, 1)) - np.log(1600)
     np.testing.assert_allclose(by_row, regression.score(*tables), atol=1e-9)
     assert second["counts"].dims == ("chain", "draw", "row")
+    np.testing.assert_allclose(regression.log_likelihood([7, 2]), first["counts"][..., [7, 2]])
     assert az.loo(regression.idata).elpd > az.loo(plain.idata).elpd + 20
     replicated = regression.add_posterior_predictive()["posterior_predictive"]["counts"]
     assert (replicated.sum("category") == tables[0].sum(axis=1).to_numpy()).all()
