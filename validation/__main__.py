@@ -1,18 +1,13 @@
 """Run the validation, print its rows as they come, and write them to the docs."""
 
 import argparse
-import importlib
 import os
 import sys
-import time
-import traceback
-import warnings
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-import stickbreak as sb
+from validation.running import NEED_DATA, jobs_of, run
 
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
 INTRODUCTION = """# Validation
@@ -46,31 +41,6 @@ PARTS = {
     "topics": ("Topic models", "Corpora with known topics."),
     "counts": ("Count tables", "Published fits, and planted effects."),
 }
-NEED_DATA = ("mixtures", "topics", "counts")
-
-
-def _published(part, folder):
-    return importlib.import_module(f"validation.{part}").checks(folder)
-
-
-def _jobs(part, folder):
-    if part in NEED_DATA:
-        return [partial(_published, part, folder)]
-    return importlib.import_module(f"validation.{part}").jobs()
-
-
-def _run(job):
-    """Return a job's rows and CPU seconds. An error is one more row, so the rest still run."""
-    rows, start = [], time.process_time()
-    with warnings.catch_warnings():
-        # A failed check is a row of the table, and many here are meant to fail.
-        warnings.simplefilter("ignore", sb.CheckWarning)
-        try:
-            rows.extend(job())
-        except Exception as error:
-            traceback.print_exc()
-            rows.append(("An error stopped a case", "no error", repr(error), False))
-    return rows, time.process_time() - start
 
 
 def _section(part, rows):
@@ -112,7 +82,7 @@ def main():
     with ProcessPoolExecutor(options.workers, get_context("spawn")) as pool:
         # The long jobs start first, so that no worker is left with one at the end.
         running = {
-            part: [pool.submit(_run, job) for job in _jobs(part, options.data)]
+            part: [pool.submit(run, job) for job in jobs_of(part, options.data)]
             for part in sorted(parts, key=lambda part: part not in NEED_DATA)
         }
         for part, futures in running.items():
