@@ -114,7 +114,7 @@ def _uniforms(log_p: Array, alpha: Array, count: int) -> tuple[Array, Array]:
 
 
 def _effective(series: Array) -> float:
-    return float(min(effective_size(series, "mean"), series.size))
+    return min(float(effective_size(series, "mean")), series.size)
 
 
 def mean_test(series: Array, mean: float, variance: float) -> tuple[float, float]:

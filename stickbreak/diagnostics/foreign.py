@@ -69,7 +69,7 @@ def _arrange(name: str, values: Array, leading: int, labels: list[Any], axes: Ax
     if values.ndim < 2 + len(axes):
         missing = [2 + k for k, axis in enumerate(axes) if axis is not None and len(axis) == 1]
         if values.ndim + len(missing) == 2 + len(axes):
-            values, labels = np.expand_dims(values, missing), []
+            values, labels = np.expand_dims(values, tuple(missing)), []
     lengths = [None if axis is None else len(axis) for axis in axes]
     if values.ndim != 2 + len(axes) or any(
         length not in (None, size) for length, size in zip(lengths, values.shape[2:], strict=True)
@@ -112,8 +112,9 @@ def read_draws(
     }
     if not found:
         raise InputError(
-            f"The draws have {show_all(variables) or 'no variables'}, and none of {show_all(axes)}. "
-            f"Say which is which, as in var_names={{{next(iter(axes))!r}: 'my_name'}}."
+            f"The draws have {show_all(variables) or 'no variables'}, and none of "
+            f"{show_all(axes)}. Say which is which, as in "
+            f"var_names={{{next(iter(axes))!r}: 'my_name'}}."
         )
     first = next(iter(found))
     usual = 2 if found[first][0].ndim >= 2 + len(axes[first]) else 1

@@ -224,8 +224,8 @@ def _run(model: Mixture, data: Any, settings: Settings) -> Draws:
     partitions = enumerate_partitions(model, data)
     draw = partial(_draw, model, data, partitions)
     values = draw_chains(draw, settings)
-    traces = {name: values[name] for name in ("alpha", "n_clusters") if name in values}
-    traces["log_likelihood"] = values.pop("log_likelihood")
+    traces = {"log_likelihood": values.pop("log_likelihood")}
+    traces |= {name: values[name] for name in ("alpha", "n_clusters") if name in values}
     extras = {"log_marginal_likelihood": partitions.log_marginal_likelihood}
     return Draws(values, traces, extras=extras)
 

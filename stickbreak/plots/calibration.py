@@ -1,6 +1,7 @@
 """Rank plots of a calibration."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ def plot_ranks(ranks: pd.DataFrame, p_values: pd.Series, passed: pd.Series) -> F
     for panel, name in zip(axes, shown, strict=True):
         data = xr.Dataset({"rank": (("chain", "draw"), ranks[name].to_numpy()[None])})
         places = xr.DataTree(xr.Dataset({"figure": _boxed(picture), "plot": _boxed(panel)}))
-        hidden = ("suspicious_points", "p_value_text", "title", "xlabel", "ylabel")
+        hidden: Any = ("suspicious_points", "p_value_text", "title", "xlabel", "ylabel")
         line = {"color": PALETTE[0] if passed[name] else FAULT}
         arviz_plots.plot_ecdf_pit(
             xr.DataTree.from_dict({"prior_sbc": data}),

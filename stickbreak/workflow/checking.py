@@ -118,9 +118,10 @@ def _token_order(data: Any, corpus: Any) -> Any:
 
 def _divergences(idata: Any) -> Check:
     tree = idata.idata if isinstance(idata, Fit) else idata
-    stats = tree.children.get("sample_stats", {}) if isinstance(tree, xr.DataTree) else {}
-    count = np.asarray(stats["diverging"]) if "diverging" in stats else None
-    return Check() if count is None else check_divergences(count)
+    stats = tree.children.get("sample_stats") if isinstance(tree, xr.DataTree) else None
+    if stats is None or "diverging" not in stats:
+        return Check()
+    return check_divergences(np.asarray(stats["diverging"]))
 
 
 def _faults(name: str, draws: Array) -> Iterator[tuple[str, Array]]:

@@ -19,7 +19,6 @@ from stickbreak.inference.stacking import stack
 from stickbreak.limits import DRAW_BUDGET
 from stickbreak.models.base import Model, RandomSeed
 from stickbreak.models.hierarchical import counts_of
-from stickbreak.processes.compiled import Array
 from stickbreak.processes.priors import Gamma
 from stickbreak.results.base import Fit
 from stickbreak.results.mixture_data import Observed, observed
@@ -100,7 +99,7 @@ def prior_predictive(
     )
 
 
-def _findings(fit: Fit, first: Fit) -> dict[str, Array]:
+def _findings(fit: Fit, first: Fit) -> dict[str, Any]:
     """Return draws of what people read off a fit. ``first`` decides the categories to follow."""
     posterior, family = fit.idata["posterior"], fit.model.family
     if family == "mixture":
