@@ -1,5 +1,6 @@
 """Sphinx settings. Build with ``sphinx-build -W docs docs/_build``, which needs no network."""
 
+import logging
 import shutil
 from importlib import metadata
 from pathlib import Path
@@ -26,6 +27,9 @@ html_title = project
 html_show_copyright = False
 html_static_path = ["_static"]
 html_css_files = ["notebooks.css"]
+
+# The theme's highlighter turns on INFO messages for every library.
+logging.getLogger("pytensor.configparser").setLevel(logging.WARNING)
 
 DOCS = Path(__file__).parent
 
