@@ -10,6 +10,8 @@ from stickbreak.processes.compiled import Array
 
 #: Single draws are told apart by this many of the most frequent words.
 MATCHING_WORDS = 2000
+#: The centres that draws are matched to are refined on about this many multiplications a round.
+_ROUND_WORK = 2**28
 #: An HDP's smallest topics, up to this share of the tokens together, are pooled as ``other``.
 POOLED_SHARE = 0.01
 
@@ -23,6 +25,13 @@ class Means(NamedTuple):
     tokens: Array
 
 
+def _align(roots: Array) -> Array:
+    """Match every draw to the centres that some of them, evenly spaced, settle on."""
+    step = min(1 + roots.size * roots.shape[1] // _ROUND_WORK, 1 + len(roots) // 8)
+    some = roots[::-step][::-1]
+    return match(permute(some, align(some)).mean(axis=0) @ roots.swapaxes(1, 2))
+
+
 def order_draws(phi: Array, word_counts: Array, n_fixed: int) -> Array:
     """Return the order (chain, draw, topic) that undoes label switching within each chain.
 
@@ -33,10 +42,10 @@ def order_draws(phi: Array, word_counts: Array, n_fixed: int) -> Array:
     if n_draws < 2 or n_topics - n_fixed < 2:
         return order
     roots = np.sqrt(phi[:, :, n_fixed:].take(by_size(word_counts)[:MATCHING_WORDS], axis=3))
-    free = np.array([align(chain) for chain in roots])
+    free = np.array([_align(chain) for chain in roots])
     if (free != free[:, -1:]).any(axis=1).all():
         # Where every label wanders, aligning chains apart could settle on unlike conventions.
-        free = align(roots.reshape(-1, *roots.shape[2:])).reshape(free.shape)
+        free = _align(roots.reshape(-1, *roots.shape[2:])).reshape(free.shape)
     order[..., n_fixed:] = free + n_fixed
     return order
 
@@ -93,7 +102,7 @@ def match_chains(phi: Array, reference: int, shown: Array, n_fixed: int) -> Arra
 
 
 def select_shares(shares: Array, order: Array, pool: bool) -> Array:
-    """Order the last axis of (n, ..., label) by ``order`` (n, topic), and ``pool`` the rest last."""
+    """Order the last axis of (n, ..., label) by ``order`` (n, topic); ``pool`` adds the rest."""
     chosen = permute(shares, order, axis=shares.ndim - 1)
     if not pool:
         return chosen

@@ -8,6 +8,7 @@ import pandas as pd
 from stickbreak.data.cells import show_all
 from stickbreak.diagnostics.convergence import MIN_ESS, check_convergence, convergence_table
 from stickbreak.diagnostics.report import Check
+from stickbreak.inference.topic_gibbs import FEW_TOKENS
 from stickbreak.processes.compiled import Array
 
 #: A chain found a topic if its match has this much probability in common with it.
@@ -18,6 +19,8 @@ SAME = 0.9
 SETTLED = 0.02
 #: A shorter chain can stay level merely because it has had no time to move.
 SETTLED_DRAWS = 50
+#: Chains with the same topics and no R-hat above this are in one mode, and only need more draws.
+ONE_MODE = 1.1
 
 LOG_LIKELIHOOD = "the log likelihood"
 
@@ -63,10 +66,10 @@ def check_stability(table: pd.DataFrame, shares: pd.Series, chain: int | None) -
     if len(stable):
         trusted = (
             f"Every chain found {len(stable)} of the {len(table)} topics, with "
-            f"{shares[stable].sum():.0%} of the tokens. Trust these: {show_all(stable, 12)}."
+            f"{shares[stable].sum():.0%} of the tokens. Trust topics {show_all(stable, 12)}."
         )
     message = (
-        f"{trusted} Treat as one reading among several: {show_all(unstable, 12)}; "
+        f"{trusted} Treat topics {show_all(unstable, 12)} as one reading among several; "
         f"fit.stability has the details.{source} score() averages over all chains."
     )
     return Check.of("multimodal", message, stability=table)
@@ -90,19 +93,33 @@ def _drift(per_token: Array) -> Array:
 
 
 def _is_level(per_token: Array) -> bool:
-    """Tell whether every chain moves, but by too little to matter."""
-    if per_token.shape[1] < SETTLED_DRAWS:
+    """Tell whether every chain moves, but by too little to matter, and they do not rise as one."""
+    moving, steady = np.ptp(per_token, axis=1) > 0, per_token.std(axis=1) < SETTLED
+    if per_token.shape[1] < SETTLED_DRAWS or not (moving & steady).all():
         return False
-    spread = per_token.std(axis=1)
-    return bool(((np.ptp(per_token, axis=1) > 0) & (spread < SETTLED)).all()) and bool(
-        np.abs(_drift(per_token)).max() < SETTLED
-    )
+    return bool(abs(_drift(per_token).mean()) < SETTLED)
 
 
 def _mixes_alone(quantities: Mapping[str, Array]) -> bool:
     """Tell whether the chains would pass if each one's own level were taken away."""
     centred = {name: x - x.mean(axis=1, keepdims=True) for name, x in quantities.items()}
     return bool(convergence_table(centred)["passed"].all())
+
+
+def _outlook(table: pd.DataFrame, same_topics: bool) -> str:
+    """Say whether running longer would bring together chains that have each settled."""
+    if not same_topics:
+        return (
+            "Chains rarely leave a mode, so running longer will hardly make them agree; fewer "
+            "topics, seed words or more text may."
+        )
+    if table["r_hat"].max() > 1.5:
+        return "The chains differ only in detail, which running longer is unlikely to remove."
+    factor = max(2, MIN_ESS / table["ess_bulk"].min())
+    return (
+        "The chains differ only in detail. The tables can be used, but intervals are rough; "
+        f"running at least {factor:.0f} times as long may settle them."
+    )
 
 
 def check_chains(
@@ -126,35 +143,25 @@ def check_chains(
 
     table = check.tables["convergence"]
     per_token = quantities[LOG_LIKELIHOOD] / max(n_tokens, 1)
-    if len(per_token) == 1 or table["r_hat"].isna().any():
+    if table["r_hat"].isna().any():
         return check
-    disagree = (table["r_hat"] > table["r_hat_limit"]).any()
-    level = method == "gibbs" and _is_level(per_token)
-    drift = _drift(per_token)
-    if not level and not (disagree and _mixes_alone(quantities)):
-        if drift.min() < SETTLED:
-            return check
+    drift, level = _drift(per_token), method == "gibbs" and _is_level(per_token)
+    if drift.min() >= SETTLED:
         message = f"Every chain is still improving, by {drift.mean():.2f} nats per token."
         return check + Check.of("failed", message)
-
+    if len(per_token) == 1:
+        message = "The chain has settled. Only several chains can show what to trust: use chains=4."
+        return check + Check.of("failed", message) if level else check
+    one_mode = same_topics and table["r_hat"].max() < ONE_MODE
+    disagree = (table["r_hat"] > table["r_hat_limit"]).any()
+    sound = level or (disagree and _mixes_alone(quantities))
+    if not sound or (one_mode and n_tokens <= FEW_TOKENS):
+        return check
     name = table["r_hat"].idxmax() if disagree else table["ess_bulk"].idxmin()
     worst = table.loc[name]
-    figures = f"{name} has R-hat {worst['r_hat']:.2f} and ESS {worst['ess_bulk']:,.0f}"
-    if not same_topics:
-        outlook = (
-            "Chains rarely leave a mode, so running longer will hardly make them agree; fewer "
-            "topics, seed words or more text may."
-        )
-    elif disagree and worst["r_hat"] > 1.5:
-        outlook = "They differ only in detail, which running longer is unlikely to remove."
-    else:
-        factor = max(2, MIN_ESS / table["ess_bulk"].min())
-        outlook = (
-            "They differ only in detail. The tables can be used, but intervals are rough; "
-            f"running at least {factor:.0f} times as long may settle them."
-        )
     message = (
         f"Each chain has settled (its log likelihood moved by at most {np.abs(drift).max():.3f} "
-        f"nats per token), but not in the same place: {figures}. {outlook}"
+        f"nats per token), but {name} has R-hat {worst['r_hat']:.2f} and ESS "
+        f"{worst['ess_bulk']:,.0f}. {_outlook(table, same_topics)}"
     )
     return Check.of("multimodal", message, convergence=table)

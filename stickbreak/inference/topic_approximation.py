@@ -65,14 +65,17 @@ class Approximation:
     word_topic: Array
     objective: list[float] = field(default_factory=list)
     converged: bool = False
+    #: Passes over the corpus, where not every one is checked.
+    passes: int = 0
 
     @classmethod
     def blank(cls, problem: Problem) -> Self:
-        """Return no counts, and priors of at most 0.1: larger ones keep the topics from parting."""
+        """Return no counts, and learned priors small enough beside them to let the topics part."""
         model, width = problem.model, padded(problem.model.n_topics)
+        per_cell = problem.lengths.sum() / (model.n_topics * len(problem.word_prior.rows))
         alpha, eta = (
-            min(x.mean, 0.1) if isinstance(x, Gamma) else typical(x)
-            for x in (model.alpha, model.eta)
+            min(x.mean, 0.1, most) if isinstance(x, Gamma) else typical(x)
+            for x, most in ((model.alpha, 2 / model.n_topics), (model.eta, 1e-3 + per_cell / 10))
         )
         tables = (
             aligned_zeros((len(rows), width)) for rows in (problem.lengths, problem.word_prior.rows)

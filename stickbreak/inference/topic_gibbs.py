@@ -18,7 +18,7 @@ from stickbreak.inference.runner import Draws, Settings
 from stickbreak.inference.stacking import stack
 from stickbreak.inference.topic_approximation import Approximation, Problem
 from stickbreak.inference.topic_priors import WordPrior, draw_rows, pseudo_counts
-from stickbreak.inference.topic_variational import START, optimise
+from stickbreak.inference.topic_variational import Effort, optimise
 from stickbreak.limits import require_memory
 from stickbreak.processes.compiled import Array, draw_log_dirichlet
 from stickbreak.processes.concentration import log_terms, update_concentration
@@ -26,8 +26,12 @@ from stickbreak.processes.priors import Gamma
 
 #: From this many topics on, the sparse sweep is the faster.
 SPARSE_FROM = 200
+#: Up to this many tokens, chains that mix slowly can afford to run until they pass the check.
+FEW_TOKENS = 50_000
 #: The dense sweep goes word by word within groups of this many documents, whose rows stay cached.
-_GROUP = 4096
+_GROUP = 2048
+#: Enough of a variational fit to start a chain, of which several run at once.
+_START = Effort(passes=150, slack=5.0, memory=3 * 2**26)
 
 
 @dataclass
@@ -77,8 +81,8 @@ def in_batches(matrix: sp.csr_array) -> Tokens:
 
 
 def updates_every(corpus: Corpus) -> int:
-    """Return the sweeps between updates of the priors, which cost half a sweep or more."""
-    return 1 if corpus.lengths.sum() < 500_000 else 2
+    """Return the sweeps between updates of the priors, which are a large part of a sweep's cost."""
+    return 1 if corpus.lengths.sum() <= 300_000 else 2
 
 
 def update(
@@ -122,14 +126,18 @@ class TopicSampler(Sampler[TopicState]):
     def n_slots(self, weights: Array) -> int:
         """Return how many of a padded row's topics to report, given their prior weights."""
 
-    def first_topics(
-        self, problem: Problem, rng: np.random.Generator, tick: Tick
-    ) -> tuple[Approximation, Array]:
-        """Return a short variational fit, and each token's topic drawn from it."""
-        start = optimise(problem, START, rng, lambda steps=0: tick(0))
+    def approximate(
+        self, model: Any, tries: int, rng: np.random.Generator, tick: Tick
+    ) -> Approximation:
+        """Return a short variational fit of an LDA ``model``, the best of at most ``tries``."""
+        problem, effort = Problem.of(model, self.corpus), _START._replace(tries=tries)
+        return optimise(problem, effort, rng, lambda steps=0: tick(0))
+
+    def first_topics(self, start: Approximation, rng: np.random.Generator) -> Array:
+        """Return each token's topic, drawn from a variational fit."""
         theta, phi = start.pseudo_counts()
         phi = np.ascontiguousarray(phi.T / phi.sum(axis=1))
-        return start, topic_updates.draw_topics(rng, self.tokens, theta, phi)
+        return topic_updates.draw_topics(rng, self.tokens, theta, phi)
 
     def new_state(self, topics: Array, alpha: Array, /, **concentrations: float) -> TopicState:
         """Return the state in which the tokens have ``topics``, under a padded ``alpha``."""
@@ -245,8 +253,9 @@ class LDASampler(TopicSampler):
         super().__init__(model, corpus, settings, model.n_topics, sparse)
 
     def start(self, rng: np.random.Generator, tick: Tick) -> TopicState:
-        start, topics = self.first_topics(Problem.of(self.model, self.corpus), rng, tick)
-        return self.state_of(topics, start.alpha, start.eta)
+        # A chain rarely leaves a poor mode, so the search gets about as long as the tuning.
+        start = self.approximate(self.model, min(1 + self.tune // 64, 8), rng, tick)
+        return self.state_of(self.first_topics(start, rng), start.alpha, start.eta)
 
     def state_of(self, topics: Array, alpha: Array, eta: float) -> TopicState:
         """Return the state in which ``self.tokens`` have ``topics``."""
@@ -287,11 +296,16 @@ class LDASampler(TopicSampler):
 
 
 def gibbs_defaults(model: Any, corpus: Corpus) -> dict[str, int]:
-    """Return 1,500 sweeps for a small corpus, falling to 400 for a large one.
+    """Return 1,500 sweeps for a small corpus, falling to 300 for a large one.
 
     A draw of θ and φ costs several sweeps, so only a small corpus makes one at every sweep.
     """
-    steps = ((5_000, 500, 1000, 1), (50_000, 500, 250, 4), (300_000, 250, 200, 3))
+    steps = ((5_000, 500, 1000, 1), (FEW_TOKENS, 500, 250, 4), (300_000, 200, 200, 3))
     tokens = corpus.lengths.sum()
-    tune, draws, thin = next((run for most, *run in steps if tokens <= most), (200, 100, 2))
+    tune, draws, thin = next((run for most, *run in steps if tokens <= most), (100, 100, 2))
     return {"draws": draws, "tune": tune, "thin": thin, "chains": 4}
+
+
+def gibbs_doublings(model: Any, corpus: Corpus) -> int:
+    """Return how often a default run that fails its check is made twice as long."""
+    return 2 if corpus.lengths.sum() <= FEW_TOKENS else 0

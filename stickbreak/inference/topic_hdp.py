@@ -16,7 +16,7 @@ from stickbreak.inference.kernels.topic_dense import BATCH, OTHER, Tables, sweep
 from stickbreak.inference.kernels.topic_updates import draw_tables
 from stickbreak.inference.mcmc import Block
 from stickbreak.inference.runner import Settings
-from stickbreak.inference.topic_approximation import Problem
+from stickbreak.inference.topic_approximation import Approximation
 from stickbreak.inference.topic_gibbs import Means, TopicSampler, TopicState, update
 from stickbreak.limits import require_memory
 from stickbreak.models.lda import LDA
@@ -24,19 +24,53 @@ from stickbreak.models.topic import typical
 from stickbreak.processes.compiled import Array
 from stickbreak.processes.priors import Gamma
 
+#: What twice as many topics must gain at the start, in nats a token.
+_WORTH_DOUBLING = 0.05
+#: Tuning puts the topics in order of size this often, so that sweeps skip the free slots.
+_TIDY_EVERY = 50
+
 
 class HDPSampler(TopicSampler):
-    """The HDP's sampler."""
+    """The HDP's sampler. ``n_topics`` is the most that a chain starts with."""
 
     def __init__(self, model: Any, corpus: Corpus, settings: Settings) -> None:
-        # Surplus topics empty far sooner than missing ones form, so the start has plenty.
-        n_topics = int(np.clip(np.sqrt(corpus.lengths.sum()) / 8, 2, 127))
+        # The search for a start gets about as long as the tuning.
+        n_topics = int(np.clip(min(np.sqrt(corpus.lengths.sum()) / 2, 3 * settings.tune), 2, 256))
         super().__init__(model, corpus, settings, n_topics, sparse=False)
+        self.bytes_per_draw *= 1.5
+
+    def _finite_start(self, rng: np.random.Generator, tick: Tick) -> Approximation:
+        """Return a variational fit of LDA with as many topics as pay their way.
+
+        Gibbs sampling takes thousands of sweeps to open a large topic or to merge two copies of
+        one. So the number of topics doubles until that no longer pays, and is then bisected.
+        """
+
+        def finite(n_topics: int) -> Approximation:
+            model = LDA(n_topics, Gamma(1 / n_topics, 0.25), self.model.eta)
+            return self.approximate(model, 1 + (self.tune >= 200), rng, tick)
+
+        def worth(fit: Approximation) -> float:
+            return fit.objective[-1] - _WORTH_DOUBLING * np.log2(len(fit.alpha))
+
+        too_few, best = 0, finite(min(4, self.n_topics))
+        while (size := len(best.alpha)) < self.n_topics and not tick(0):
+            if worth(larger := finite(min(2 * size, self.n_topics))) <= worth(best):
+                break
+            too_few, best = size, larger
+        else:
+            return best
+        while (middle := (too_few + len(best.alpha)) // 2) > too_few and not tick(0):
+            if worth(smaller := finite(middle)) > worth(best):
+                best = smaller
+            else:
+                too_few = middle
+        return best
 
     def start(self, rng: np.random.Generator, tick: Tick) -> TopicState:
-        finite = LDA(self.n_topics, eta=self.model.eta, pooling=0).resolve(self.corpus)
-        start, topics = self.first_topics(Problem.of(finite, self.corpus), rng, tick)
-        alpha = widened(np.append(0, start.alpha), padded(self.n_topics + 1 + BATCH), np.float64)
+        start = self._finite_start(rng, tick)
+        topics, width = self.first_topics(start, rng), padded(len(start.alpha) + 1 + BATCH)
+        alpha = widened(np.append(0, start.alpha), width, np.float64)
         state = self.new_state(
             topics + np.uint32(1),
             alpha,
@@ -46,6 +80,15 @@ class HDPSampler(TopicSampler):
         )
         self._update_weights(state, rng)
         return state
+
+    def sweep(self, state: TopicState, rng: np.random.Generator, index: int) -> TopicState:
+        if index < self.tune and (self.tune - 1 - index) % _TIDY_EVERY == 0:
+            tables, alpha = state.tables, state.priors.alpha
+            order = np.append(OTHER, 1 + np.argsort(-alpha[1:], kind="stable"))
+            tables.topics[:] = np.argsort(order)[tables.topics]
+            for array in (alpha, *tables[1:]):
+                array[:] = array[..., order]
+        return super().sweep(state, rng, index)
 
     def move(self, state: TopicState, rng: np.random.Generator, update_priors: bool) -> None:
         gamma, batch, n_batches = state.concentrations["gamma"], 0, len(self.tokens.starts) - 1
@@ -98,7 +141,7 @@ class HDPSampler(TopicSampler):
         return np.divide(state.priors.alpha, so_far, out=np.zeros_like(so_far), where=so_far > 0)
 
     def n_slots(self, weights: Array) -> int:
-        return int(weights.nonzero()[0][-1]) + 1
+        return max(int(weights.nonzero()[0][-1]) + 1, 2)
 
     def record(self, state: TopicState) -> Block:
         return super().record(state) | {

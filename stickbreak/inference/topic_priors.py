@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from stickbreak.inference.kernels.lanes import widened
 from stickbreak.inference.kernels.topic_dense import Priors
 from stickbreak.models.topic import TopicModel
 from stickbreak.processes.compiled import Array
@@ -44,8 +43,7 @@ class WordPrior:
         by_row = np.full((len(self.added), len(alpha)), eta)
         by_row[:, : self.added.shape[1]] += self.added
         totals = by_row.sum(axis=0) + eta * (len(self.rows) - len(self.added))
-        wide = (widened(array, len(alpha), dtype) for array in (alpha, by_row, totals))
-        return Priors(next(wide), next(wide), self.rows, next(wide))
+        return Priors(alpha.astype(dtype), by_row.astype(dtype), self.rows, totals.astype(dtype))
 
 
 def pseudo_counts(
@@ -66,5 +64,7 @@ def draw_rows(rng: np.random.Generator, shapes: Array) -> Array:
     drawn = rng.standard_gamma(shapes, dtype=np.float32)
     faint = shapes.sum(axis=1) < 1
     if faint.any():
-        drawn[faint] = draw_dirichlet(np.maximum(shapes[faint], 1e-200, dtype=float), random_seed=rng)
+        drawn[faint] = draw_dirichlet(
+            np.maximum(shapes[faint], 1e-200, dtype=float), random_seed=rng
+        )
     return np.divide(drawn, drawn.sum(axis=1, keepdims=True), out=drawn)

@@ -87,7 +87,8 @@ def nuts_defaults(model: Any, corpus: Corpus) -> dict[str, Any]:
     """Return 1,000 draws a chain, or 250 where θ and φ have more than 10,000 entries."""
     n_topics = model.n_sticks if isinstance(model, HDP) else model.n_topics
     draws = 1000 if n_topics * (len(corpus) + len(corpus.vocabulary)) <= 10_000 else 250
-    return {"draws": draws, "tune": 500, "thin": 1, "chains": 4, "nuts": {"target_accept": 0.9}}
+    nuts = {"target_accept": 0.97 if isinstance(model, HDP) else 0.9}
+    return {"draws": draws, "tune": 500, "thin": 1, "chains": 4, "nuts": nuts}
 
 
 def run_advi(model: Any, corpus: Corpus, settings: Settings) -> Draws:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stickbreak.data.stream import ShardedCorpus
+from stickbreak.data.stream import StreamedCorpus
 from stickbreak.errors import InputError
 from stickbreak.inference.chains import Tick, run_chains
 from stickbreak.inference.kernels import topic_cvb0
@@ -29,9 +29,13 @@ from stickbreak.processes.compiled import Array
 from stickbreak.processes.priors import Gamma
 
 #: Passes between checks of the objective, which are also when α and η move.
-_CHECK_EVERY = 3
-#: Passes before α and η first move. Until the topics part, the counts say they should be huge.
-_PARTING = 15
+_CHECK_EVERY = 4
+#: How many times as far as CVB0 itself the passes move, until the last few. It must be below 2.
+_STRETCH = 1.8
+#: The topics have parted once the gain per pass, in nats a token, has peaked and fallen to this.
+_PARTED = 5e-3
+#: Further starts are tried while their γ come to no more than this many bytes in all.
+_TRIED_BYTES = 2**24
 
 
 class Effort(NamedTuple):
@@ -43,16 +47,42 @@ class Effort(NamedTuple):
     slack: float = 1.0
     #: The most bytes for a γ in every cell. Past it the stochastic form runs, which keeps none.
     memory: int = 2**30
+    #: The most starts, of which the best is kept. Only a small problem gets more than one.
+    tries: int = 4
+    #: Threads for the stochastic form.
+    cores: int = 1
 
 
-#: Enough to start a Gibbs chain, of which several run at once.
-START = Effort(passes=150, slack=5.0, memory=3 * 2**26)
+class _Stage(NamedTuple):
+    """Passes that go on until the gain per pass is below ``tolerance`` and has stopped growing."""
+
+    stretch: float
+    learning: bool
+    tolerance: float
+    least_checks: int = 2
+
+    def is_over(self, objective: list[float], checks: int) -> bool:
+        if checks < self.least_checks:
+            return False
+        gains = np.diff(objective[-3:]) / _CHECK_EVERY
+        # Stretched passes can circle a fixed point for ever, so any loss ends them too.
+        before, last = gains if self.stretch > 1 else np.abs(gains)
+        growing = last > before + 0.01 * self.tolerance
+        return bool(max(before, last) < self.tolerance and not growing)
 
 
-def _has_converged(objective: list[float], tolerance: float) -> bool:
-    """Say whether the gain per pass is small and has stopped growing, as it does at first."""
-    gains = np.abs(np.diff(objective[_PARTING // _CHECK_EVERY :])) / _CHECK_EVERY
-    return bool(len(gains) >= 3 and gains[-2:].max() < tolerance and gains[-1] <= gains[-2] + 1e-7)
+def _stages(size: int, slack: float) -> list[_Stage]:
+    """Part the topics, learn the priors, and settle.
+
+    Until the topics part, the counts say that α and η should be huge, which would keep them from
+    ever parting. A small problem can afford to wait out the plateaus between its gains.
+    """
+    tolerance = slack * float(np.clip(2e-11 * size, 2e-5, 3e-4))
+    return [
+        _Stage(_STRETCH, False, _PARTED, least_checks=5),
+        _Stage(_STRETCH, True, tolerance),
+        _Stage(1.0, True, tolerance),
+    ]
 
 
 def _optimise_in_memory(
@@ -60,39 +90,43 @@ def _optimise_in_memory(
 ) -> Approximation:
     """Run CVB0 with a γ for every non-zero cell."""
     model, lengths, cells = problem.model, problem.lengths, as_cells(problem.corpus.matrix)
-    fit, n_documents = Approximation.blank(problem), len(lengths)
+    fit, documents = Approximation.blank(problem), (cells, 0, len(lengths))
     gamma = aligned_zeros((len(cells.words), fit.word_topic.shape[1]))
-    # In nats a token. A small problem can afford to wait out the plateaus between its gains.
-    tolerance = effort.slack * np.clip(5e-12 * gamma.size, 2e-5, 5e-4)
     topics, priors = fit.first_topics(rng), fit.priors()
-    topic_cvb0.fold_documents(
-        cells, 0, n_documents, topics, priors.alpha, gamma, fit.document_topic, 1, 0.0
-    )
-    topic_cvb0.add_cells(cells, 0, n_documents, gamma, fit.word_topic)
+    topic_cvb0.fold_documents(*documents, topics, priors.alpha, gamma, fit.document_topic, 1, 0.0)
+    topic_cvb0.add_cells(*documents, gamma, fit.word_topic)
+    (stage, *later), checks, stopping = _stages(gamma.size, effort.slack), 0, False
     for done in range(1, effort.passes + 1):
+        # Only a plain pass leaves each γ summing to 1.
+        last = stopping or done == effort.passes
         expected = Expected(fit.document_topic, fit.word_topic, fit.document_topic.sum(axis=0))
-        sums = topic_cvb0.update_documents(cells, 0, n_documents, gamma, expected, priors, True)
-        stopping = tick() or done == effort.passes
-        if done % _CHECK_EVERY and not stopping:
+        sums = topic_cvb0.update_documents(
+            *documents, gamma, expected, priors, True, 1.0 if last else stage.stretch
+        )
+        stopping = tick()
+        if done % _CHECK_EVERY and not last:
             continue
         log_likelihood = log_predictive(sums, cells.counts) - log_normaliser(lengths, fit.alpha)
         fit.objective.append(log_likelihood / max(lengths.sum(), 1))
-        fit.converged = _has_converged(fit.objective, tolerance)
-        if stopping or fit.converged:
+        over = stage.is_over(fit.objective, checks := checks + 1)
+        fit.passes, fit.converged = done, over and not later
+        if last or fit.converged:
             break
-        if done >= _PARTING and isinstance(model.alpha, Gamma):
+        if over:
+            (stage, *later), checks = later, 0
+        if stage.learning and isinstance(model.alpha, Gamma):
             fit.learn_alpha(model, alpha_gradients(fit.document_topic, lengths, fit.alpha))
-        if done >= _PARTING and isinstance(model.eta, Gamma):
+        if stage.learning and isinstance(model.eta, Gamma):
             fit.learn_eta(model.eta, fit.word_topic)
         priors = fit.priors()
     # Counting afresh sheds the rounding that the running sums have gathered.
     fit.word_topic[:] = 0
-    topic_cvb0.add_cells(cells, 0, n_documents, gamma, fit.word_topic)
+    topic_cvb0.add_cells(*documents, gamma, fit.word_topic)
     return fit
 
 
 def _gamma_bytes(problem: Problem) -> float:
-    if isinstance(problem.corpus, ShardedCorpus):
+    if isinstance(problem.corpus, StreamedCorpus):
         return np.inf
     return 4.0 * problem.corpus.matrix.nnz * padded(problem.model.n_topics)
 
@@ -101,9 +135,14 @@ def optimise(
     problem: Problem, effort: Effort, rng: np.random.Generator, tick: Tick
 ) -> Approximation:
     """Fit by CVB0, ticking after each pass and returning what there is when told to stop."""
-    if _gamma_bytes(problem) > effort.memory:
-        return optimise_in_parts(problem, effort.passes, effort.slack, rng, tick)
-    return _optimise_in_memory(problem, effort, rng, tick)
+    size = _gamma_bytes(problem)
+    if size > effort.memory:
+        return optimise_in_parts(problem, effort.passes, effort.slack, rng, tick, effort.cores)
+    tries = int(np.clip(_TRIED_BYTES // (size + 1), 1, effort.tries))
+    fits = [_optimise_in_memory(problem, effort, rng, tick)]
+    while len(fits) < tries and not tick(0):
+        fits.append(_optimise_in_memory(problem, effort, rng, lambda steps=0: tick(0)))
+    return max(fits, key=lambda fit: fit.objective[-1])
 
 
 def _restart(
@@ -112,7 +151,9 @@ def _restart(
     """Return one restart's draws, its means, and whether it converged."""
     fit = optimise(problem, effort, rng, tick)
     theta, phi = fit.pseudo_counts()
-    values = stack([{"theta": draw_rows(rng, theta), "phi": draw_rows(rng, phi)} for _ in range(n_draws)])
+    values = stack(
+        [{"theta": draw_rows(rng, theta), "phi": draw_rows(rng, phi)} for _ in range(n_draws)]
+    )
     for name in ("alpha", "eta"):
         if isinstance(getattr(problem.model, name), Gamma):
             values[name] = np.repeat([getattr(fit, name)], n_draws, axis=0)
@@ -124,6 +165,7 @@ def _restart(
         "alpha_mean": fit.alpha,
         "topic_tokens": fit.word_topic.sum(axis=0, dtype=float)[: len(phi)],
         "objective": np.array(fit.objective),
+        "passes": np.array(fit.passes or len(fit.objective)),
     }
     return values, extras, fit.converged
 
@@ -134,15 +176,12 @@ def _bytes_per_draw(model: LDA, corpus: Any) -> float:
 
 def run(model: LDA, corpus: Any, settings: Settings) -> Draws:
     """Fit once for each chain, and draw θ and φ from the Dirichlets of the expected counts."""
-    if settings.executor is not None and isinstance(corpus, ShardedCorpus):
+    if settings.executor is not None and isinstance(corpus, StreamedCorpus):
         raise InputError(
             f"executor does not apply to a {type(corpus).__name__}, which is read where it is."
         )
-    problem, effort, size = (
-        Problem.of(model, corpus),
-        Effort(settings.tune),
-        _bytes_per_draw(model, corpus),
-    )
+    problem, size = Problem.of(model, corpus), _bytes_per_draw(model, corpus)
+    effort = Effort(settings.tune, cores=max(1, settings.cores // settings.chains))
     kept = _gamma_bytes(problem) if _gamma_bytes(problem) <= effort.memory else 0
     require_memory(
         min(settings.chains, settings.cores) * (kept + 4 * size),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from stickbreak.limits import require_memory, whole_number
+from stickbreak.limits import require_memory
 from stickbreak.models import topic
 from stickbreak.models.base import RandomSeed, Simulation
 from stickbreak.processes.dirichlet import draw_dirichlet
@@ -66,7 +66,7 @@ class HDP(topic.TopicModel):
         for name in ("alpha", "gamma", "eta"):
             vars(self)[name] = topic.bounded_concentration(name, getattr(self, name))
         if self.truncation is not None:
-            vars(self)["truncation"] = whole_number("truncation", self.truncation, 2)
+            vars(self)["truncation"] = topic.topic_count("truncation", self.truncation, 2)
 
     def resolve(self, data: Any = None) -> Self:
         """Return this model with its default priors made explicit."""

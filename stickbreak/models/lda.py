@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from stickbreak.data.cells import show, show_all
 from stickbreak.errors import InputError
-from stickbreak.limits import positive_number, require_memory, whole_number
+from stickbreak.limits import positive_number, require_memory
 from stickbreak.models import topic
 from stickbreak.models.base import RandomSeed, Simulation
 from stickbreak.processes.dirichlet import draw_dirichlet
@@ -76,7 +76,7 @@ class LDA(topic.TopicModel):
     pooling: float | None = None
 
     def __post_init__(self) -> None:
-        n_topics = whole_number("n_topics", self.n_topics)
+        n_topics = topic.topic_count("n_topics", self.n_topics)
         vars(self).update(
             n_topics=n_topics,
             alpha=_as_alpha(self.alpha, n_topics),

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from stickbreak.data.corpus import MAX_TOKENS, Corpus, as_corpus
-from stickbreak.data.stream import ShardedCorpus
-from stickbreak.data.stream_dask import DaskCorpus, is_dask_collection
+from stickbreak.data.corpus import MAX_TOKENS, Corpus
+from stickbreak.data.stream import as_documents
 from stickbreak.errors import InputError
 from stickbreak.limits import require_memory, whole_number
 from stickbreak.models.base import Model, RandomSeed, Simulation
@@ -24,6 +23,15 @@ from stickbreak.processes.priors import Concentration, Gamma, as_concentration
 ETA_PRIOR = Gamma(2, 10)
 #: The range of a concentration, within which single precision holds every product.
 LEAST, MOST = 1e-12, 1e12
+#: The most topics in a model.
+MOST_TOPICS = 10_000
+
+
+def topic_count(name: str, value: object, minimum: int = 1) -> int:
+    """Return the setting ``name`` as a number of topics."""
+    if (count := whole_number(name, value, minimum)) > MOST_TOPICS:
+        raise InputError(f"{name}={count:,} is past the limit of {MOST_TOPICS:,} topics.")
+    return count
 
 
 def bounded_concentration(name: str, value: object) -> Concentration:
@@ -91,9 +99,7 @@ class TopicModel(Model):
         def eta(self) -> Concentration: ...
 
     def _validate(self, data: Any) -> Any:
-        if isinstance(data, ShardedCorpus):
-            return data
-        return DaskCorpus(data) if is_dask_collection(data) else as_corpus(data)
+        return as_documents(data)
 
     def simulate(self, size: Any, *, random_seed: RandomSeed = None) -> Simulation:
         """Draw a corpus and its parameters from the prior, as `simulate_like` does.
@@ -140,9 +146,8 @@ class TopicModel(Model):
 
 
 def require_in_memory(corpus: Any) -> None:
-    """Refuse a corpus that is on disk or on Dask workers."""
-    if isinstance(corpus, ShardedCorpus):
-        corpus.refuse()
+    """Refuse a corpus that is on disk or on Dask workers, as asking for its matrix does."""
+    _ = corpus.matrix
 
 
 def pymc_coords(corpus: Any, n_topics: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from stickbreak.plots.style import INK, colour, figure, label
 from stickbreak.processes.compiled import Array
@@ -36,8 +36,8 @@ def _name(topic: Any) -> str:
 
 
 def _percent(axis: Any) -> None:
-    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
 
 
 def _say_how_many(picture: Figure, shown: int, total: int, what: str) -> None:

@@ -15,7 +15,12 @@ from stickbreak.data.cells import show_all
 from stickbreak.data.corpus import Corpus
 from stickbreak.diagnostics import topic_quality as quality
 from stickbreak.diagnostics.report import Check
-from stickbreak.diagnostics.topic_stability import LOG_LIKELIHOOD, check_chains, check_stability, check_truncation
+from stickbreak.diagnostics.topic_stability import (
+    LOG_LIKELIHOOD,
+    check_chains,
+    check_stability,
+    check_truncation,
+)
 from stickbreak.errors import InputError
 from stickbreak.inference.runner import Draws
 from stickbreak.inference.topic_fold_in import fold_in
@@ -157,7 +162,7 @@ class TopicFit(TopicTables):
         return series
 
     def perplexity(self, new: Any, random_seed: int = 0) -> Perplexity:
-        """Return exp(−mean log probability) of the tokens that `score` holds out; lower is better."""
+        """Return exp(−mean log probability) of the tokens that `score` holds out."""
         corpus = self._read(new)
         scores, held_out = self._complete(corpus, random_seed)
         tokens = held_out.sum(axis=1)

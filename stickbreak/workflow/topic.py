@@ -60,7 +60,7 @@ def _names(model: Any, n_shown: int) -> pd.Index:
 
 
 def _by_draw(values: Array) -> Array:
-    return values.reshape(-1, *values.shape[2:])
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
 def _order_draws(values: dict[str, Array], order: Array, pool: bool) -> dict[str, Array]:

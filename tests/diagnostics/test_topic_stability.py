@@ -17,6 +17,8 @@ CLIMB = np.linspace(0, 1, 300)
         (NOISE.cumsum(axis=1), 10**5, "gibbs", "multimodal", "settled"),
         (NOISE.cumsum(axis=1), 10**5, "nuts", "failed", "NUTS mixes badly"),
         (NOISE.cumsum(axis=1), 10, "gibbs", "failed", "Run longer"),
+        (NOISE.repeat(10, axis=1)[:, :300], 10**4, "gibbs", "failed", "Run longer"),
+        (NOISE.cumsum(axis=1)[:1], 10**5, "gibbs", "failed", "use chains=4"),
         (NOISE + 10**4 * CLIMB, 10**5, "gibbs", "failed", "still improving"),
         ((NOISE + LEVELS)[:, :20], 10**5, "gibbs", "failed", "Run longer"),
         (NOISE * [[1], [1], [1], [0]] + LEVELS, 10**5, "gibbs", "failed", "disagree"),

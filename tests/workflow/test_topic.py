@@ -18,7 +18,9 @@ def made_up_fit(model, labels, phi=PHI, levels=0):
     chains, draws, _ = labels.shape
     topics = rng.gamma(2000 * np.broadcast_to(phi, (chains, draws, 3, 8)))
     topics = np.take_along_axis(topics / topics.sum(-1, keepdims=True), labels[..., None], 2)
-    theta = np.take_along_axis(rng.dirichlet(500 * SIZES, (chains, draws, 5)), labels[:, :, None], 3)
+    theta = np.take_along_axis(
+        rng.dirichlet(500 * SIZES, (chains, draws, 5)), labels[:, :, None], 3
+    )
     traces = {"log_likelihood": rng.normal(size=(chains, draws)) + levels}
     if isinstance(model.alpha, sb.Gamma):
         traces["alpha"] = SIZES[labels] * rng.lognormal(0, 0.01, labels.shape)
@@ -60,7 +62,7 @@ def test_chains_with_different_topics_are_never_blended():
     assert fit.stability["found_in"].tolist() == [4, 4, 1]
     check = fit.check()
     assert check.status == "multimodal"
-    assert "Trust these: 0, 1." in " ".join(repr(check).split())
+    assert "Trust topics 0, 1." in " ".join(repr(check).split())
     assert "chain 2" in " ".join(repr(check).split())
     # Only chain 2 knows the word g, and three of the four know e: all four are averaged.
     scores = fit.score([["g"], ["e"]]).to_numpy()

@@ -32,6 +32,8 @@ from stickbreak.processes.compiled import Array, digamma, kernel
 _TINY = 1e-36
 #: How many cells ahead a word's row is fetched from memory.
 _AHEAD = 4
+#: A stretched step leaves at least this share of what a plain one would, so γ stays positive.
+_LEAST_OF_AIM = 0.25
 
 
 class Cells(NamedTuple):
@@ -72,22 +74,15 @@ def _normalise(cells: Cells, d: int, gamma: Array, base: int, sums: Array, count
     return lane(spread_sum(squares), 0)
 
 
-@inlined
-def _add(cells: Cells, first: int, end: int, gamma: Array, base: int, word_topic: Array) -> None:
-    for i in _span(cells, first, end):
-        word, count = cells.words[i], repeat(cells.counts[i])
-        for k in range(0, gamma.shape[1], LANES):
-            store(
-                word_topic,
-                (word, k),
-                load(word_topic, (word, k)) + load(gamma, (i - base, k)) * count,
-            )
-
-
 @kernel
 def add_cells(cells: Cells, first: int, end: int, gamma: Array, word_topic: Array) -> None:
     """Add to n_wk the cells of documents ``first`` to ``end``, whose γ start at row 0."""
-    _add(cells, first, end, gamma, np.uint64(cells.starts[first]), word_topic)
+    base = np.uint64(cells.starts[first])
+    for i in _span(cells, first, end):
+        word, count = cells.words[i], cells.counts[i]
+        for k in range(0, gamma.shape[1], LANES):
+            added = load(gamma, (i - base, k)) * count
+            store(word_topic, (word, k), load(word_topic, (word, k)) + added)
 
 
 @kernel
@@ -137,41 +132,49 @@ def update_documents(
     expected: Expected,
     priors: Priors,
     in_place: bool,
+    stretch: float = 1.0,
 ) -> Array:
     """Update n_dk and γ, which starts at row 0, in documents ``first`` to ``end``.
 
-    With ``in_place``, n_wk and n_k follow each change. The result is each cell's sum of weights,
-    which is its word's leave-one-out probability times Σ_k (n_dk − γ_k + α_k).
+    With ``in_place``, n_wk and n_k follow each change. A ``stretch`` above 1 moves γ that many
+    times as far (over-relaxation), which reaches the same fixed points in fewer passes. The result
+    is each cell's sum of weights: its word's leave-one-out probability × Σ_k (n_dk − γ_k + α_k).
     """
     document_topic, word_topic, totals = expected
     alpha, eta, eta_row, eta_totals = priors
     width, base, last = len(alpha), np.uint64(cells.starts[first]), np.uint64(len(cells.words) - 1)
     sums = np.empty(cells.starts[end] - cells.starts[first], np.float32)
+    weights, recounted = np.empty(width, np.float32), np.zeros(width, np.float32)
     for d in range(first, end):
         for i in _span(cells, d, d + 1):
-            word, row, total = cells.words[i], i - base, repeat(_TINY)
-            ahead, count = cells.words[min(i + np.uint64(_AHEAD), last)], repeat(cells.counts[i])
+            word, row, count, total = cells.words[i], i - base, cells.counts[i], repeat(_TINY)
+            ahead, prior = cells.words[min(i + np.uint64(_AHEAD), last)], eta_row[word]
             for k in range(0, width, LANES):
                 prefetch(word_topic, (ahead, k))
-                own, of_word = load(gamma, (row, k)), load(word_topic, (word, k))
+                own = load(gamma, (row, k))
                 weight = (
-                    (larger(load(document_topic, (d, k)) - own, 0) + load(alpha, (k,)))
-                    * (larger(of_word - own, 0) + load(eta, (eta_row[word], k)))
+                    (load(document_topic, (d, k)) - own + load(alpha, (k,)))
+                    * (larger(load(word_topic, (word, k)) - own, 0) + load(eta, (prior, k)))
                     / (larger(load(totals, (k,)) - own, 0) + load(eta_totals, (k,)))
                 )
-                if in_place:
-                    store(word_topic, (word, k), of_word - own * count)
-                store(gamma, (row, k), weight)
+                store(weights, (k,), weight)
                 total += weight
-            sums[row] = lane(spread_sum(total), 0)
-        if in_place:
+            total = spread_sum(total)
+            sums[row], scale = lane(total, 0), 1 / total
             for k in range(0, width, LANES):
-                store(totals, (k,), load(totals, (k,)) - load(document_topic, (d, k)))
-        _normalise(cells, d, gamma, base, sums, document_topic)
-        if in_place:
-            _add(cells, d, d + 1, gamma, base, word_topic)
-            for k in range(0, width, LANES):
-                store(totals, (k,), load(totals, (k,)) + load(document_topic, (d, k)))
+                own, aim = load(gamma, (row, k)), load(weights, (k,)) * scale
+                share = larger(aim + (aim - own) * (stretch - 1), aim * _LEAST_OF_AIM)
+                store(gamma, (row, k), share)
+                store(recounted, (k,), load(recounted, (k,)) + share * count)
+                if in_place:
+                    change = (share - own) * count
+                    store(word_topic, (word, k), load(word_topic, (word, k)) + change)
+        for k in range(0, width, LANES):
+            if in_place:
+                change = load(recounted, (k,)) - load(document_topic, (d, k))
+                store(totals, (k,), load(totals, (k,)) + change)
+            store(document_topic, (d, k), load(recounted, (k,)))
+            store(recounted, (k,), 0)
     return sums
 
 

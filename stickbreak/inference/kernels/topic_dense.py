@@ -23,7 +23,6 @@ from stickbreak.inference.kernels.lanes import (
     inlined,
     larger,
     load,
-    prefetch,
     repeat,
     store,
 )
@@ -144,6 +143,8 @@ class _Envelope(NamedTuple):
     eta: Array
     eta_totals: Array
     inverse: Array
+    #: How many of the batch's tokens each topic holds.
+    taken: Array
     #: By group of eight topics, then seat, then lane: the sum of that lane's weights so far.
     running: Array
     #: Where each seat's lanes start within a group, and where its chosen lane is.
@@ -173,6 +174,7 @@ def _new_envelope(priors: Priors) -> _Envelope:
         single(priors.eta),
         single(priors.eta_totals),
         np.zeros(slots, np.float32),
+        np.zeros(slots, np.int32),
         np.zeros(slots * BATCH, np.float32),
         seats,
         np.empty(LANES, np.int32),
@@ -194,15 +196,14 @@ def _weigh(
 ) -> None:
     """Find the envelope's weights for each token of a batch, which is out of n_dk and n_wk."""
     for k in range(0, width, LANES):
-        least = larger(load(tables.totals, (k,)) - size, 0)
+        least = load(tables.totals, (k,)) - load(envelope.taken, (k,))
+        store(envelope.taken, (k,), 0)
         store(envelope.inverse, (k,), 1 / (least + load(envelope.eta_totals, (k,))))
     for seat in range(size):
         i = np.uint64(start + seat)
         document, word, sums = tokens.documents[i], tokens.words[i], repeat(0)
-        ahead = tokens.documents[min(i + np.uint64(BATCH), np.uint64(len(tokens.words) - 1))]
         prior = eta_row[word]
         for k in range(0, width, LANES):
-            prefetch(tables.document_topic, (ahead, k))
             sums += (
                 (load(tables.document_topic, (document, k)) + load(envelope.alpha, (k,)))
                 * (load(tables.word_topic, (word, k)) + load(envelope.eta, (prior, k)))
@@ -264,6 +265,7 @@ def sweep_dense(
             return batch
         for i in range(np.uint64(start), np.uint64(start + size)):
             _count(tables, documents[i], words[i], topics[i], -1)
+            envelope.taken[topics[i]] += 1
         for seat in range(0, size, 2):
             bits = int(rng.random() * 2**48)
             envelope.uniforms[seat] = np.float32(bits >> 24) * np.float32(2**-24)

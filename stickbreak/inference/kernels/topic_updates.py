@@ -31,14 +31,20 @@ def rising_terms(counts: Array, n_tokens: int) -> Array:
 
 @kernel
 def draw_tables(rng: np.random.Generator, document_topic: Array, alpha: Array) -> Array:
-    """Return each topic's tables in all documents: n_dk customers at a concentration of α_k."""
-    tables = np.zeros(len(alpha), np.int64)
+    """Return each topic's tables in all documents: n_dk customers at a concentration of α_k.
+
+    A customer joins the j already seated with probability j / (α_k + j). A uniform that passes
+    that test, divided by the probability, is a new uniform for the next.
+    """
+    tables, uniform = np.zeros(len(alpha), np.int64), rng.random()
     for d in range(len(document_topic)):
         for k in range(len(alpha)):
-            if document_topic[d, k] > 0:
-                tables[k] += 1
-                for seated in range(1, document_topic[d, k]):
-                    tables[k] += rng.random() * (alpha[k] + seated) < alpha[k]
+            tables[k] += document_topic[d, k] > 0
+            for seated in range(1, document_topic[d, k]):
+                uniform *= 1 + alpha[k] / seated
+                if uniform >= 1:
+                    tables[k] += 1
+                    uniform = rng.random()
     return tables
 
 
@@ -79,5 +85,3 @@ def move_means(
             mean = load(tables.word_topic, (w, k)) + load(eta, (priors.eta_row[w], k))
             mean = mean / (load(tables.totals, (k,)) + load(eta_totals, (k,)))
             store(phi, (w, k), load(phi, (w, k)) + (mean - load(phi, (w, k))) * load(steps, (k,)))
-
-
