@@ -143,6 +143,7 @@ def _cluster(options: Namespace) -> tuple[sb.Fit, Account]:
     if options.clusters is not None:
         refuse(options, "discount", "with --clusters")
     name = options.component
+    data: Any
     if name == "multinomial":
         data, _, account = load_counts(options)
     else:
@@ -150,7 +151,7 @@ def _cluster(options: Namespace) -> tuple[sb.Fit, Account]:
         data, account = load_rows(options, kinds.get(name, "measurements"))
     if name is None:
         name = "categorical" if isinstance(data, Answers) else "gaussian"
-        if name == "gaussian" and _look_like_counts(data):
+        if isinstance(data, Measurements) and _look_like_counts(data):
             account.notes.append(
                 "These look like counts, which Gaussians fit badly. See --component poisson, or "
                 "'stickbreak counts --model mixture' if only each row's shares matter."

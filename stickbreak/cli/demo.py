@@ -1,11 +1,15 @@
 """``stickbreak demo``: the three core models on bundled data, each with its check."""
 
+import os
 import subprocess
 import sys
+import time
 from argparse import Namespace
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import stickbreak as sb
@@ -23,7 +27,7 @@ class Example(NamedTuple):
     question: str
     model: Any
     data: Any
-    method: str = "auto"
+    method: str = "gibbs"
 
 
 def _pymc_examples() -> Iterator[Example]:
@@ -45,23 +49,41 @@ def _gibbs_examples() -> Iterator[Example]:
     yield Example("topics", question, sb.LDA(n_topics=4), paragraphs)
 
 
-def compile_samplers() -> None:
-    """Run the Gibbs examples for a few sweeps, which leaves their kernels in numba's cache."""
-    for example in _gibbs_examples():
-        sb.fit(example.model, example.data, draws=20, tune=20, chains=2, cores=1, random_seed=1)
+def save_gibbs_fits(folder: str, seed: str) -> None:
+    """Fit the Gibbs examples into ``folder``, leaving one core to the process that asked."""
+    cores = max(1, (os.cpu_count() or 1) - 1)
+    for name, _, model, data, method in _gibbs_examples():
+        fit = sb.fit(model, data, method=method, random_seed=int(seed), cores=cores)
+        if not fit.complete:
+            return
+        fit.save(Path(folder, f"{name}.nc"))
 
 
-def _examples() -> Generator[Example, None, None]:
-    """Yield the examples. While PyMC compiles its own, another core compiles the samplers."""
-    script = f"from {__name__} import compile_samplers; compile_samplers()"
-    command = [sys.executable, "-P", "-c", script]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as other:
+@contextmanager
+def _meanwhile(seed: int) -> Iterator[Callable[[Example], sb.Fit]]:
+    """Yield a function that fits an example.
+
+    Compiling takes most of the time and holds the interpreter, so a second process makes the
+    Gibbs fits while this one compiles PyMC's. Any that it fails to make are made here.
+    """
+    script = f"import sys, {__name__} as demo; demo.save_gibbs_fits(*sys.argv[1:])"
+    with TemporaryDirectory() as folder:
+        command = [sys.executable, "-P", "-c", script, folder, str(seed)]
+        other = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+        def fit(example: Example) -> sb.Fit:
+            saved = Path(folder, f"{example.name}.nc")
+            while example.method == "gibbs" and not saved.exists() and other.poll() is None:
+                time.sleep(0.1)
+            if saved.exists():
+                return sb.load(saved)
+            return sb.fit(example.model, example.data, method=example.method, random_seed=seed)
+
         try:
-            yield from _pymc_examples()
-            other.wait()  # If it failed, the fits below compile for themselves, or show why.
+            yield fit
         finally:
             other.kill()
-    yield from _gibbs_examples()
+            other.wait()
 
 
 def demo(options: Namespace) -> list[sb.Fit]:
@@ -75,16 +97,18 @@ def demo(options: Namespace) -> list[sb.Fit]:
     if not options.json:
         say("Four fits to bundled data. The first run also compiles the samplers, once.")
     fits, described = [], []
-    with closing(_examples()) as examples:
-        for name, question, model, data, method in examples:
+    with _meanwhile(options.seed) as fit_example:
+        for example in chain(_pymc_examples(), _gibbs_examples()):
             if not options.json:
-                say(f"\n== {question}\n")
-            fit = sb.fit(model, data, method=method, random_seed=options.seed)
+                say(f"\n== {example.question}\n")
+            fit = fit_example(example)
             fits.append(fit)
-            picture = folder / f"{name}.png"
+            picture = folder / f"{example.name}.png"
             write_picture(fit.plot(), picture)
             if options.json:
-                described.append({"name": name, **describe(fit), "written": {"plot": picture}})
+                described.append(
+                    {"name": example.name, **describe(fit), "written": {"plot": picture}}
+                )
             else:
                 say(f"{fit!r}\nPicture: {picture}")
             if not fit.complete:
