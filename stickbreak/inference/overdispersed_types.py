@@ -208,11 +208,13 @@ def search(
     """
     whole = Types.of(np.ones(1), [rows.mode(np.ones(rows.n_rows))], rows.n_rows)
     best = types = rows.settle(whole, 100, ROUGH)
-    while len(types.weights) < min(most, len(best.weights) + 2) and not tick(0):
+    while len(types.weights) < min(most, rows.n_rows, len(best.weights) + 2) and not tick(0):
         if (grown := _split_best(rows, types, rng)) is None:
             break
         types = grown
-        best = max(best, types, key=worth)
+        # A type that holds no rows costs next to nothing, so a tie must not count as a gain.
+        if worth(types) > worth(best) + 1 / 2:
+            best = types
     if (count := len(best.weights)) == 1:
         return best
     best = _anneal(rows, best)

@@ -225,6 +225,12 @@ def test_all_counts_zero_gives_the_prior():
     assert_mean(posterior["proportions"] > 0.3, stats.beta.sf(0.3, PRIOR.alpha, 3 * PRIOR.alpha))
 
 
+def test_the_point_fit_adds_no_types_without_evidence():
+    for table in (np.zeros((30, 3)), np.tile([5, 3, 1], (30, 1))):
+        result = fit(sb.DPMixture(sb.OverdispersedMultinomial()), table, method="map")
+        assert result.draws.values["weights"].size == 1
+
+
 def test_compare_ranks_pooled_hierarchical_mixture_and_regression(planted):
     table, labels = planted
     models = {
