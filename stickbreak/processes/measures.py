@@ -43,7 +43,7 @@ def draw_urn(
     # Drawing an added ball is joining its table; drawing an original one opens a new table.
     tables = draw_restaurant(n, alpha.sum(), size, random_seed=rng)
     require_memory(3 * tables.nbytes, "The urn", "Lower n or size.")
-    shape = (*as_shape(size), tables.max(initial=0) + 1)
+    shape = (*as_shape(size), int(tables.max(initial=0)) + 1)
     colours = rng.choice(len(alpha), shape, p=dirichlet_mean(alpha))
     return np.take_along_axis(colours, tables, axis=-1)
 

@@ -49,6 +49,7 @@ class MixtureGibbs(Picture):
         The ringed point.
     """
 
+    position: int
     _height = _SIDE + 32
     component = Gaussian(mean=[0, 0], mean_precision=0.1, dof=5, scale=[[0.4, 0], [0, 0.4]])
 
@@ -142,20 +143,19 @@ class MixtureGibbs(Picture):
 
     def _scatter(self) -> list[Element]:
         low, high = self.points.min(axis=0), self.points.max(axis=0)
-        places = _SIDE / 2 + (self.points - (low + high) / 2) * [1, -1] * 0.86 * _SIDE / max(
-            high - low
-        )
+        scale = 0.86 * _SIDE / max(high - low)
+        places = _SIDE / 2 + (self.points - (low + high) / 2) * [scale, -scale]
         options = self._options()
         spokes, dots = [], []
-        for i, (place, table) in enumerate(zip(places, self.tables, strict=True)):
+        for i, ((x, y), table) in enumerate(zip(places, self.tables, strict=True)):
             lifted = i == self.position
-            centre = place if lifted else places[list(options[table])].mean(axis=0)
-            spokes.append(svg.line(*place, *centre, colour(table), stroke_width=1.5))
+            to_x, to_y = (x, y) if lifted else places[list(options[table])].mean(axis=0)
+            spokes.append(svg.line(x, y, to_x, to_y, colour(table), stroke_width=1.5))
             look = {"fill": "white", "stroke": INK} if lifted else {"fill": colour(table)}
             shapes = [
-                svg.circle(*place, 10, stroke_width=2.5, **look),
+                svg.circle(x, y, 10, stroke_width=2.5, **look),
                 svg.text(
-                    *place, "?" if lifted else table, 11, "middle", fill=INK if lifted else "white"
+                    x, y, "?" if lifted else table, 11, "middle", fill=INK if lifted else "white"
                 ),
             ]
             dots.append(svg.clickable(svg.group(shapes), f"Lift point {i}", "select", i))

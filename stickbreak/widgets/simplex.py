@@ -1,6 +1,7 @@
 """The prior and the posterior of three shares, on the simplex."""
 
 from collections.abc import Sequence
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -21,7 +22,7 @@ _N_DOTS = 300
 _AXIS = 170
 
 
-def _three[T](name: str, values: Sequence[T]) -> list[T]:
+def _three(name: str, values: Any) -> list[Any]:
     if np.shape(values) != (3,):
         raise InputError(f"{name} must hold three values, one for each corner, not {values!r}.")
     return list(values)

@@ -117,9 +117,9 @@ class TopicForces(Picture):
     def _draw(self) -> list[Element]:
         theta, places = self.theta, self.positions
         springs = [
-            svg.line(*place, *anchor, colour(k), stroke_opacity=round(0.6 * shares[k], 2))
-            for place, shares in zip(places, theta, strict=True)
-            for k, anchor in enumerate(self._anchors)
+            svg.line(x, y, to_x, to_y, colour(k), stroke_opacity=round(0.6 * shares[k], 2))
+            for (x, y), shares in zip(places, theta, strict=True)
+            for k, (to_x, to_y) in enumerate(self._anchors)
         ]
         pies = [svg.group(_ring(s), x, y) for (x, y), s in zip(places, theta, strict=True)]
         topics = []

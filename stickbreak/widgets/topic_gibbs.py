@@ -166,8 +166,8 @@ class TopicGibbs(Picture):
                 word, "?" if chosen else topic, GREY if chosen else colour(topic), 80, chosen
             )
             svg.clickable(chip, f"{word} in document {d}", "select", i)
-            x = 14 + 84 * np.count_nonzero(self._documents[:i] == d)
-            shapes.append(svg.group([chip], x, _ROW * (d + 1)))
+            x = 14 + 84 * int(np.count_nonzero(self._documents[:i] == d))
+            shapes.append(svg.group([chip], x, _ROW * int(d + 1)))
         return [svg.heading(0, -26, "Documents"), *shapes]
 
     def _table(

@@ -9,6 +9,10 @@ from nbclient.exceptions import CellExecutionError
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
 runner = runpy.run_path(str(FOLDER / "run.py"))
+PARTS = (
+    *("**The question.**", "**Predict.**", "## Prior check", "## Fit", "diagnosis"),
+    *("## Predictive check", "## The answer", "## Exercises", "<details>"),
+)
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
@@ -19,8 +23,9 @@ def test_a_stored_notebook_reads_without_running(path):
     assert runner["faults"](notebook) == []
     assert runner["LIVE"] not in nbformat.writes(notebook), "Store it with notebooks/run.py --save"
     prose = "".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    for part in ("**The question.**", "**Predict.**", "## Exercises", "<details>"):
-        assert part in prose
+    for part in PARTS:
+        assert part.lower() in prose.lower()
+    assert any("model_graph(" in cell.source for cell in code)
 
 
 def notebook_of(*cells):
