@@ -61,7 +61,7 @@ class _GammaCoordinates(Transform):
 
 
 class _LogDirichletRV(SymbolicRandomVariable):
-    name = "log_dirichlet"
+    name = "LogDirichlet"
     extended_signature = "[rng],[size],(k),(k)->[rng],(k)"
     _print_name = ("LogDirichlet", "\\operatorname{LogDirichlet}")
 

@@ -126,13 +126,15 @@ class DirichletMultinomial(Model):
     def to_pymc(self, data: Any) -> pm.Model:
         """Return the PyMC model. It observes each category's total, which is all that p sees."""
         import pymc as pm
+        import pytensor
 
         from stickbreak.models.dirichlet_block import log_dirichlet, log_multinomial
 
         counts = self.prepare(data)
         with pm.Model(coords={"category": list(counts.categories)}) as model:
             alpha = pm.Data("alpha", self.prior(counts).to_numpy(), dims="category")
-            n = pm.Data("n", counts.matrix.sum(axis=0).astype(float), dims="category")
+            # As pm.Data, n would be drawn as a parent of log_p, whose sampling it only guides.
+            n = pytensor.shared(counts.matrix.sum(axis=0).astype(float), name="n")
             log_p = log_dirichlet("log_p", alpha, counts=n, dims="category")
             pm.Deterministic("p", pm.math.exp(log_p), dims="category")
             total = n.sum().astype("int64")
