@@ -20,7 +20,6 @@ from corpora import train_and_test
 from harness import main, row, timed
 
 import stickbreak as sb
-from stickbreak.data.stream import StreamedCorpus
 
 TOPICS, MEAN_LENGTH, BLOCK = 20, 80, 25_000
 VI = {"method": "vi", "progressbar": False, "random_seed": 0}
@@ -60,7 +59,7 @@ def write_files(fit, folder, n_documents, n_files):
 
 def stream_and_fit(path, held_out):
     """Do in a fresh process all that a user would, and return what it took."""
-    reading, corpus = timed(StreamedCorpus, path)
+    reading, corpus = timed(sb.StreamedCorpus, path)
     fitting, fit = timed(sb.fit, sb.LDA(TOPICS), corpus, **VI)
     repr(fit), fit.top_words(), fit.document_topics
     fit.save(path.with_suffix(".nc"))
@@ -115,7 +114,7 @@ def quality(data, quick):
     for name, n_topics, n_seeds in [("kos", 5, 1)] if quick else cases:
         train, test = train_and_test(data, name)
         results = []
-        for corpus in (StreamedCorpus(train.matrix, vocabulary=train.vocabulary), train):
+        for corpus in (sb.StreamedCorpus(train.matrix, vocabulary=train.vocabulary), train):
             runs = [
                 timed(sb.fit, sb.LDA(n_topics), corpus, **VI | {"random_seed": seed})
                 for seed in range(n_seeds)
@@ -142,7 +141,7 @@ def on_cluster(paths, n_workers):
         # A small fit loads the library and its kernels on every worker.
         few = dask.bag.from_sequence(["cat dog"] * 8, npartitions=8)
         sb.fit(sb.LDA(TOPICS), few, **VI)
-        counting, corpus = timed(StreamedCorpus, dask.bag.read_text(paths))
+        counting, corpus = timed(sb.StreamedCorpus, dask.bag.read_text(paths))
         gather, rounds = client.gather, []
         client.gather = lambda futures: rounds.append(None) or gather(futures)
         before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
@@ -152,7 +151,7 @@ def on_cluster(paths, n_workers):
 
 
 def workers(data, quick):
-    n_documents = 4000 if quick else 200_000
+    n_documents = 4000 if quick else 160_000
     with tempfile.TemporaryDirectory() as folder:
         paths, _ = write_files(source(data), folder, n_documents, 8)
         one, two = (on_cluster(paths, n_workers) for n_workers in (1, 2))

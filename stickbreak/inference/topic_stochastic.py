@@ -19,7 +19,7 @@ from functools import partial
 import numpy as np
 
 from stickbreak.data.stream import StreamedCorpus
-from stickbreak.data.stream_shards import BUCKETS, Piece, pack, sum_over
+from stickbreak.data.stream_shards import BUCKETS, Job, Piece, pack, sum_over
 from stickbreak.inference.chains import Tick
 from stickbreak.inference.kernels.fixed_point import TOKEN, add_cells_exactly
 from stickbreak.inference.kernels.lanes import aligned_zeros, padded, widened
@@ -40,7 +40,7 @@ from stickbreak.processes.priors import Gamma
 _FEWEST_PARTS = 4
 #: A visit fits each document for this many steps, or until its shares move by less than this.
 _DOCUMENT_STEPS, _DOCUMENT_TOLERANCE = 20, 3e-3
-#: Where learned α and η start, and the rounds for which they stay there while the topics part.
+#: Large priors keep the topics from parting, so α and η are at most this for so many rounds.
 _FIRST_PRIOR, _PARTING = 0.02, 48
 #: Gains in a pass, in nats a token, below which parts grow, and below which the fit has converged.
 _GROWTH_TOLERANCE, _TOLERANCE = 2e-2, 1e-3
@@ -106,25 +106,23 @@ class _Ascent:
         )
         self.recent: deque[tuple[Array, int]] = deque(maxlen=_FEWEST_PARTS - 1)
         self.fit = fit = Approximation.blank(problem)
-        if isinstance(self.model.alpha, Gamma):
-            fit.alpha = np.minimum(fit.alpha, _FIRST_PRIOR)
-        if isinstance(self.model.eta, Gamma):
-            fit.eta = min(fit.eta, _FIRST_PRIOR)
         # Documents forget their topics between visits, so topics that start alike never part.
         shares = fit.first_topics(rng)[:, : len(fit.alpha)]
         shares = shares * rng.standard_gamma(2, shares.shape, np.float32)
         self.counts = shares * (corpus.word_counts / shares.sum(axis=1)).astype(np.float32)[:, None]
 
-    def _topics(self) -> Array:
-        priors, n_topics = self.fit.priors(), len(self.fit.alpha)
-        weights = self.counts + priors.eta[:, :n_topics][priors.eta_row]
-        weights /= weights.sum(axis=0)
-        return weights
+    def _job(self, last: bool) -> Job[Statistics]:
+        """Return the work of a round, which holds all that has to travel."""
+        fit, most = self.fit, np.inf if self.parted or last else _FIRST_PRIOR
+        priors = fit.word_prior.priors(fit.alpha, min(fit.eta, most), np.float32)
+        topics = self.counts + priors.eta[priors.eta_row]
+        topics /= topics.sum(axis=0)
+        return partial(statistics, topics, np.minimum(fit.alpha, most), last)
 
     def _round(self, part: range, last: bool) -> tuple[Array, float]:
         """Visit a part, and return its n_wk and its log likelihood."""
-        fit = self.fit
-        found = self.sum_over(partial(statistics, self._topics(), fit.alpha, last), part=part)
+        fit, learning = self.fit, self.parted and not last
+        found = self.sum_over(self._job(last), part=part)
         for rows, counts in found.documents:
             fit.document_topic[rows, : len(fit.alpha)] = counts
         word_topic = np.multiply(found.word_topic, 1 / TOKEN, dtype=np.float32, casting="unsafe")
@@ -134,7 +132,7 @@ class _Ascent:
             self.counts = sum(table for table, _ in self.recent) * np.float32(
                 self.n_tokens / tokens
             )
-        if found.n_tokens and not last and self.parted and isinstance(self.model.alpha, Gamma):
+        if found.n_tokens and learning and isinstance(self.model.alpha, Gamma):
             # Single precision hides the order in which the documents' terms were added.
             gradients = found.alpha_gradients.astype(np.float32).astype(float)
             fit.learn_alpha(self.model, gradients * (self.n_tokens / found.n_tokens))

@@ -6,7 +6,6 @@ import pytest
 import scipy.sparse as sp
 
 import stickbreak as sb
-from stickbreak.data.stream import StreamedCorpus
 from stickbreak.data.stream_shards import BUCKETS, pack, unpack
 
 _rng = np.random.default_rng(0)
@@ -53,14 +52,14 @@ def assert_same(streamed, corpus):
     ],
 )
 def test_a_stream_is_read_as_the_same_documents_in_memory_are(documents, options):
-    assert_same(StreamedCorpus(iter(documents), **options), sb.Corpus(documents, **options))
+    assert_same(sb.StreamedCorpus(iter(documents), **options), sb.Corpus(documents, **options))
 
 
 def test_blocks_of_documents():
     blocks = [MATRIX[:60], MATRIX[60:60], MATRIX[60:61].toarray(), MATRIX[61:]]
-    assert_same(StreamedCorpus(blocks), sb.Corpus(MATRIX))
-    assert_same(StreamedCorpus(blocks, vocabulary=WORDS), COUNTED)
-    assert StreamedCorpus(blocks).align(MATRIX[:2]).matrix.shape == (2, len(WORDS))
+    assert_same(sb.StreamedCorpus(blocks), sb.Corpus(MATRIX))
+    assert_same(sb.StreamedCorpus(blocks, vocabulary=WORDS), COUNTED)
+    assert sb.StreamedCorpus(blocks).align(MATRIX[:2]).matrix.shape == (2, len(WORDS))
 
 
 def test_text_files(tmp_path):
@@ -70,7 +69,7 @@ def test_text_files(tmp_path):
         (tmp_path / "folder" / str(number % 2)).mkdir(parents=True, exist_ok=True)
         (tmp_path / "folder" / str(number % 2) / f"{number}.txt").write_text(text)
     for path in (tmp_path / "lines.txt.gz", tmp_path / "folder"):
-        assert_same(StreamedCorpus(path), sb.Corpus.read(path))
+        assert_same(sb.StreamedCorpus(path), sb.Corpus.read(path))
 
 
 def test_tables_keep_their_ids_and_the_metadata_asked_for(tmp_path):
@@ -79,14 +78,14 @@ def test_tables_keep_their_ids_and_the_metadata_asked_for(tmp_path):
     TABLE.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
     TABLE.to_parquet(tmp_path / "t.parquet")
     for path in tmp_path.iterdir():
-        streamed = StreamedCorpus(path, text="text", ids="id", metadata=["year"])
+        streamed = sb.StreamedCorpus(path, text="text", ids="id", metadata=["year"])
         assert_same(streamed, sb.Corpus(TABLE, ids="id"))
         assert streamed.metadata.to_dict("list") == {"year": [*range(150)]}
-        assert StreamedCorpus(path, text="text").ids.tolist() == [*range(150)]
+        assert sb.StreamedCorpus(path, text="text").ids.tolist() == [*range(150)]
         with pytest.raises(sb.InputError, match="text="):
-            StreamedCorpus(path)
+            sb.StreamedCorpus(path)
         with pytest.raises(sb.InputError, match="body"):
-            StreamedCorpus(path, text="body")
+            sb.StreamedCorpus(path, text="body")
 
 
 def test_count_files(tmp_path):
@@ -96,11 +95,11 @@ def test_count_files(tmp_path):
     files = {"docword.x.txt": header + cells, "x.ldac": ldac, "docword.y.txt": header + cells[::-1]}
     for name, lines in (files | {"vocab.x.txt": WORDS, "x.vocab": WORDS}).items():
         (tmp_path / name).write_text("\n".join(lines))
-    assert_same(StreamedCorpus(tmp_path / "docword.x.txt"), COUNTED)
-    assert_same(StreamedCorpus(tmp_path / "x.ldac"), COUNTED)
+    assert_same(sb.StreamedCorpus(tmp_path / "docword.x.txt"), COUNTED)
+    assert_same(sb.StreamedCorpus(tmp_path / "x.ldac"), COUNTED)
     assert (sb.Corpus.read(tmp_path / "docword.y.txt").matrix != MATRIX).nnz == 0
     with pytest.raises(sb.InputError, match="in order of document"):
-        StreamedCorpus(tmp_path / "docword.y.txt")
+        sb.StreamedCorpus(tmp_path / "docword.y.txt")
 
 
 @pytest.mark.parametrize("period", [2, 3, 8, 64])
@@ -139,4 +138,4 @@ def never_read():
 )
 def test_bad_input_is_refused_with_its_cause(documents, options, message):
     with pytest.raises(sb.InputError, match=message):
-        StreamedCorpus(documents, **options)
+        sb.StreamedCorpus(documents, **options)

@@ -13,7 +13,6 @@ import scipy.sparse as sp
 from support.cases import COUNTS, GIBBS, POINTS, TEXTS
 
 import stickbreak as sb
-from stickbreak.data.stream import StreamedCorpus
 from stickbreak.data.stream_dask import OnWorkers
 
 distributed = pytest.importorskip("distributed")
@@ -62,7 +61,7 @@ def documents(corpora):
 
 @pytest.fixture(scope="module")
 def local(documents):
-    return sb.fit(MODEL, StreamedCorpus(documents), **VI)
+    return sb.fit(MODEL, sb.StreamedCorpus(documents), **VI)
 
 
 def assert_same_fit(fit, expected):
@@ -140,7 +139,7 @@ def test_every_kind_of_collection_is_counted_on_the_workers(client, corpora):
         (bag.from_sequence(blocks, npartitions=2), matrix, {}),
         ([delayed(block) for block in blocks], matrix, {}),
     ]:
-        streamed, corpus = StreamedCorpus(collection, **options), sb.Corpus(expected, **options)
+        streamed, corpus = sb.StreamedCorpus(collection, **options), sb.Corpus(expected, **options)
         assert isinstance(streamed.shards, OnWorkers)
         assert streamed.ids.tolist() == corpus.ids.tolist()
         assert streamed.vocabulary.tolist() == corpus.vocabulary.tolist()
@@ -157,7 +156,7 @@ def test_a_fit_on_a_cluster_is_the_local_one_and_its_shards_stay(client, corpora
     def transfers_in(dask_worker):
         return dask_worker.state.transfer_incoming_count_total
 
-    corpus = StreamedCorpus(bag.from_sequence(documents, npartitions=6))
+    corpus = sb.StreamedCorpus(bag.from_sequence(documents, npartitions=6))
     sb.fit(MODEL, corpus, tune=1, **VI)
     transfers = client.run(transfers_in)
     fit = sb.fit(MODEL, corpus, **VI)
@@ -177,7 +176,7 @@ def test_killing_a_worker_mid_fit_loses_nothing(client, documents, local, monkey
             os.kill(pids[victim], signal.SIGKILL)
         return gather(futures, **options)
 
-    corpus = StreamedCorpus(bag.from_sequence(documents, npartitions=6))
+    corpus = sb.StreamedCorpus(bag.from_sequence(documents, npartitions=6))
     monkeypatch.setattr(client, "gather", kill_then_gather)
     fit = sb.fit(MODEL, corpus, **VI)
     assert victim not in client.nthreads()

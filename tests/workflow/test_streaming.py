@@ -5,7 +5,6 @@ import pytest
 import scipy.sparse as sp
 
 import stickbreak as sb
-from stickbreak.data.stream import StreamedCorpus
 from stickbreak.diagnostics.relabel import match
 
 VI = {"method": "vi", "random_seed": 1, "progressbar": False}
@@ -14,7 +13,7 @@ MODEL = sb.LDA(5)
 
 def in_blocks(corpus, size):
     blocks = (corpus.matrix[start : start + size] for start in range(0, len(corpus), size))
-    return StreamedCorpus(blocks, vocabulary=corpus.vocabulary)
+    return sb.StreamedCorpus(blocks, vocabulary=corpus.vocabulary)
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +88,7 @@ def test_seed_words_and_fixed_priors_hold(planted):
 
 @pytest.mark.parametrize("texts", [["cat dog"], ["cat dog", "", "oak elm", "cat cat", "the"]])
 def test_a_tiny_stream_works_and_an_empty_document_gets_the_prior(texts):
-    fit = sb.fit(sb.LDA(2), StreamedCorpus([*texts, "the"]), **VI)
+    fit = sb.fit(sb.LDA(2), sb.StreamedCorpus([*texts, "the"]), **VI)
     np.testing.assert_allclose(fit.document_topics.iloc[-1], fit.alpha / fit.alpha.sum(), 1e-5)
     assert np.isfinite(fit.topics.to_numpy()).all()
 
@@ -103,7 +102,7 @@ def test_too_few_passes_fail_the_check(planted):
 def test_memory_stays_far_below_the_size_of_the_counts(fit):
     block = sp.csr_array(np.ones((100, 1000), np.int32))
     tracemalloc.start()
-    corpus = StreamedCorpus(block for _ in range(60))
+    corpus = sb.StreamedCorpus(block for _ in range(60))
     sb.fit(sb.LDA(2), corpus, tune=1, draws=1, cores=1, **VI)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
