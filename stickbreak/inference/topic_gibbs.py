@@ -20,6 +20,7 @@ from stickbreak.inference.topic_approximation import Approximation, Problem
 from stickbreak.inference.topic_priors import WordPrior, draw_rows, pseudo_counts
 from stickbreak.inference.topic_variational import Effort, optimise
 from stickbreak.limits import require_memory
+from stickbreak.models.lda import LDA
 from stickbreak.processes.compiled import Array, draw_log_dirichlet
 from stickbreak.processes.concentration import log_terms, update_concentration
 from stickbreak.processes.priors import Gamma
@@ -307,5 +308,5 @@ def gibbs_defaults(model: Any, corpus: Corpus) -> dict[str, int]:
 
 
 def gibbs_doublings(model: Any, corpus: Corpus) -> int:
-    """Return how often a default run that fails its check is made twice as long."""
-    return 2 if corpus.lengths.sum() <= FEW_TOKENS else 0
+    """Return how often a default run that fails is doubled. An HDP's topic count mixes slowly."""
+    return (2 if isinstance(model, LDA) else 3) if corpus.lengths.sum() <= FEW_TOKENS else 0

@@ -67,7 +67,7 @@ def test_known_topics_and_priors_are_recovered(simulated, method, status):
 
 
 def test_the_hdp_finds_the_number_of_topics(simulated):
-    fit = quick(sb.HDP(), simulated.data, chains=2)
+    fit = quick(sb.HDP(), simulated.data)
     assert len(fit.stability) == 6
     assert 6 <= fit.n_topics.idxmax() <= 8
     assert overlaps(simulated.truth["phi"], fit.topics).min() > 0.9
