@@ -9,7 +9,7 @@ project = "stickbreak"
 release = metadata.version(project)
 
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-exclude_patterns = ["_build"]
+exclude_patterns = ["_build", "jupyter_execute"]
 default_role = "literal"
 
 myst_enable_extensions = ["dollarmath"]
