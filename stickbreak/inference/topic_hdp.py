@@ -5,6 +5,7 @@ Given the corpus's weights β the HDP is LDA with α_k = α β_k, so it uses LDA
 a new topic off. Nothing is truncated: the rows grow when their free slots run short.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from stickbreak.inference.kernels.lanes import padded, widened
 from stickbreak.inference.kernels.topic_dense import BATCH, OTHER, Tables, sweep_dense
 from stickbreak.inference.kernels.topic_updates import draw_tables
 from stickbreak.inference.mcmc import Block
-from stickbreak.inference.runner import Settings
+from stickbreak.inference.runner import Draws, Settings
 from stickbreak.inference.topic_approximation import Approximation
 from stickbreak.inference.topic_gibbs import Means, TopicSampler, TopicState, update
 from stickbreak.limits import require_memory
@@ -154,3 +155,13 @@ class HDPSampler(TopicSampler):
         drawn["phi"][alpha == 0] = 0
         drawn["phi"][OTHER] = 1 / drawn["phi"].shape[1]
         return drawn | {"weights": alpha / alpha.sum()}
+
+    def run(self, settings: Settings) -> Draws:
+        """Sample, and give the kept draws every slot that a draw between them used."""
+        draws = super().run(settings)
+        values = dict(draws.values)
+        if missing := draws.extras["alpha_mean"].shape[1] - values["weights"].shape[2]:
+            for name, axis in (("theta", 3), ("phi", 2), ("weights", 2)):
+                margins = [(0, missing * (i == axis)) for i in range(values[name].ndim)]
+                values[name] = np.pad(values[name], margins)
+        return replace(draws, values=values)

@@ -190,6 +190,15 @@ def test_large_fits_share_one_thinned_draw_axis(table, monkeypatch):
     assert ((words["lower"] < words["mean"]) & (words["mean"] < words["upper"])).all()
 
 
+def test_an_hdp_may_use_topics_that_no_kept_draw_has(table, monkeypatch):
+    monkeypatch.setattr("stickbreak.inference.stacking.DRAW_BUDGET", 1)
+    fit = quick(sb.HDP(), table, chains=2)
+    assert fit.idata.posterior.sizes["draw"] == 2
+    assert fit.idata.traces["n_topics"].max() > fit.idata.posterior["n_topics"].max()
+    assert fit.top_words(1)[1].tolist()[:3] == ["apple", "queen", "ship"]
+    np.testing.assert_allclose(fit.idata.posterior["theta"].sum("topic"), 1, atol=1e-5)
+
+
 def test_the_export_keeps_our_numbering(fit):
     export = fit.to_pyldavis()
     assert (export["sort_topics"], export["start_index"]) == (False, 0)
