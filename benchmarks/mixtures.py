@@ -123,28 +123,25 @@ def large_gibbs(data, quick):
 
 
 def letter(data, quick):
-    """Allow ``vi`` ever more passes, until its held-out density reaches scikit-learn's final one.
-
-    The peer takes the values as exact, so here stickbreak does too.
-    """
+    """Allow ``vi`` more passes until its held-out density reaches scikit-learn's final one."""
     table = pd.read_csv(data / "letter.csv").select_dtypes("number").to_numpy(float)
     table = np.random.default_rng(0).permutation((table - table.mean(axis=0)) / table.std(axis=0))
     held_out, table = table[:2000], table[2000 : 3000 if quick else None]
-    peer_seconds, peer = fit_peer(table)
-    goal, model = peer.score(held_out), sb.DPMixture(sb.Gaussian(rounding=0))
+    peer_seconds, peer = fit_peer(table, max_iter=5 if quick else 100)
+    goal, model = peer.score(held_out), sb.DPMixture()
     fit(model, table[:300], method="vi", draws=20)
-    for passes in (10, 20, 30, 40, 60, 80, 120, 160, 240):
-        seconds, result = fit(model, table, method="vi", tune=passes)
-        score = result.score(held_out).mean()
-        if score >= goal or quick:
-            break
-    row(
-        "letter, vi, to the peer's held-out density",
-        f"{seconds:.1f} s for {score:.2f} (tune={passes})",
-        f"{peer_seconds:.1f} s for {goal:.2f}",
-        f"{peer_seconds / seconds:.1f}x" if score >= goal else "not reached",
-        "5x",
-    )
+
+    def report(work, target, tunes):
+        for passes in tunes:
+            seconds, result = fit(model, table, method="vi", tune=passes)
+            if (score := result.score(held_out).mean()) >= goal:
+                break
+        ours = f"{seconds:.1f} s for {score:.2f} (tune={result.settings.tune})"
+        ratio = f"{peer_seconds / seconds:.1f}x" if score >= goal else "not reached"
+        row(f"letter, vi, {work}", ours, f"{peer_seconds:.1f} s for {goal:.2f}", ratio, target)
+
+    report("to the peer's held-out density", "5x", [10] if quick else [30, 40, 50, 60, 90, 140])
+    report("to convergence", "", [20 if quick else None])
 
 
 def time_and_memory(n_rows):

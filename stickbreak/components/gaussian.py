@@ -14,7 +14,14 @@ from stickbreak.components.base import (
     gaps_note,
     per_column,
 )
-from stickbreak.components.gaussian_defaults import LEAST_SCALE, require_independent_columns, survey
+from stickbreak.components.gaussian_defaults import (
+    LEAST_SCALE,
+    Shrinkage,
+    require_independent_columns,
+    require_near_prior,
+    shrinkage,
+    survey,
+)
 from stickbreak.components.gaussian_state import LOG_2PI, GaussianState
 from stickbreak.components.operations import BLOCK
 from stickbreak.data.cells import show
@@ -56,7 +63,7 @@ class Gaussian(Component):
 
     Everything is in the data's own units. What is given is fixed. What is None adapts to the
     data, in such a way that shifting or rescaling a column changes nothing. Gaps (NaN) are
-    integrated out.
+    integrated out. The defaults below grow firmer for a table with few rows for its columns.
 
     Parameters
     ----------
@@ -137,14 +144,23 @@ class Gaussian(Component):
         d = len(data.columns)
         self._require_few_columns(d)
         if self.mean is not None and self.scale is not None:
-            return self._filled(np.zeros(d), np.ones(d), np.zeros(d), np.zeros(d))
+            return self._filled(np.zeros(d), np.ones(d), np.zeros(d), np.zeros(d))._near(data)
         found = survey(data)
         if self.scale is None and self.covariance == "full":
             require_independent_columns(data, found)
         steps = found.step if self.scale is None else np.zeros(d)
         if self.rounding is not None:
             steps = per_column("rounding", self.rounding, d)
-        return self._filled(found.centre, found.spread, steps, found.scale_floor(steps))
+        is_free = self.dof is None and self.scale is None
+        lean = shrinkage(data, found, self._block(d)) if is_free else None
+        floor = found.scale_floor(steps)
+        return self._filled(found.centre, found.spread, steps, floor, lean)._near(data)
+
+    def _near(self, data: Measurements) -> Self:
+        """Return this resolved component, unless its scale would be lost beside the data."""
+        if not isinstance(self.scale, Learned):
+            require_near_prior(data, np.array(self.mean), np.sqrt(self.prior().floor[:-1]))
+        return self
 
     def _require_few_columns(self, d: int) -> None:
         if self._block(d) > MAX_FULL_COLUMNS:
@@ -153,17 +169,24 @@ class Gaussian(Component):
                 "sb.Gaussian(covariance='diag'), or check that rows and columns are not swapped."
             )
 
-    def _filled(self, centre: Array, spread: Array, steps: Array, floor: Array) -> Self:
+    def _filled(
+        self,
+        centre: Array,
+        spread: Array,
+        steps: Array,
+        floor: Array,
+        lean: Shrinkage | None = None,
+    ) -> Self:
         """Return this component with what is None taken from the arguments, one per column."""
-        d = len(centre)
-        dof = self._block(d) + 2 if self.dof is None else self.dof
+        d, lean = len(centre), lean or Shrinkage()
+        dof = self._block(d) + 2 + lean.extra_dof if self.dof is None else self.dof
         if dof <= self._block(d) - 1:
             raise InputError(f"dof must be above {d - 1} for {d} columns, not {dof:g}.")
-        scale = Learned(floor, dof / 4 * spread**2) if self.scale is None else self.scale
+        scale = Learned(floor, dof * lean.share * spread**2) if self.scale is None else self.scale
         resolved = replace(
             self,
             mean=per_column("mean", centre if self.mean is None else self.mean, d),
-            mean_precision=self.mean_precision or Learned(0.001, 0.1),
+            mean_precision=self.mean_precision or Learned(0.001, lean.precision),
             dof=dof,
             scale=scale,
             rounding=per_column("rounding", steps if self.rounding is None else self.rounding, d),

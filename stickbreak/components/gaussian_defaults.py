@@ -19,6 +19,8 @@ FARTHEST = 1e6
 FINEST_STEP = 0.01
 #: The square root of a learned scale is never below this share of its column's spread.
 LEAST_SCALE = 0.01
+#: A table with this many rows for each entry of a covariance gets the weakest prior.
+ROWS_PER_ENTRY = 10
 
 
 class Survey(NamedTuple):
@@ -47,7 +49,8 @@ def survey(data: Measurements) -> Survey:
     described = [_describe(data, column) for column in range(len(data.columns))]
     centre, spread, step, heaping, distinct = np.array(described).T
     # Whole rows seldom repeat by chance when possible rows far outnumber pairs of rows.
-    if distinct.max() < len(data) and np.log(distinct).sum() > 1.5 * np.log(len(data)):
+    may_repeat = distinct.max() < (1 - LEAST_SCALE) * len(data)
+    if may_repeat and np.log(distinct).sum() > 1.5 * np.log(len(data)):
         heaping = np.maximum(heaping, pd.DataFrame(data.values).duplicated().mean())
     return Survey(centre, spread, np.where(step > FINEST_STEP * spread, step, 0), heaping)
 
@@ -90,6 +93,53 @@ def _step(gaps: Array) -> float:
         if (on_grid | (multiples > 4)).mean() > 0.85 and on_grid.mean() > 0.55:
             return gaps[on_grid].sum() / multiples[on_grid].sum()
     return 0.0
+
+
+class Shrinkage(NamedTuple):
+    """How the default prior leans towards one cluster with independent columns."""
+
+    extra_dof: float = 0.0
+    #: The prior means of scale / (dof × the column's variance), and of ``mean_precision``.
+    share: float = 0.25
+    precision: float = 0.1
+
+
+def shrinkage(data: Measurements, found: Survey, block: int) -> Shrinkage:
+    """Firm up the prior if rows are few for the covariances, as far as the correlations allow.
+
+    Under the weakest prior, one cluster would pay more to learn its covariance than noise pays to
+    be cut into pieces. The strength t maximises the marginal likelihood of the table as one
+    cluster, with dof = d + 2 + 2t and a scale ψI. Where no correlation stands above noise (the
+    Marchenko-Pastur edge), the clusters' means may also lie close together.
+    """
+    n, d = data.values.shape
+    most = ROWS_PER_ENTRY * d * block / n - 1
+    if most <= 0:
+        return Shrinkage()
+    from scipy.special import gammaln
+
+    standard = np.nan_to_num((data.values - found.centre) / found.spread)
+    squares = np.linalg.svdvals(standard) ** 2
+
+    def evidence(t: float) -> float:
+        dof = d + 2 + 2 * t
+        psi, halves = dof * np.geomspace(0.01, 1.5, 40), (dof - np.arange(d)) / 2
+        fits = n * d * np.log(psi) + (dof + n) * np.log1p(squares / psi[:, None]).sum(axis=1)
+        return (gammaln(halves + n / 2) - gammaln(halves)).sum() - fits.min() / 2
+
+    t = max(most * np.linspace(0, 1, 21) ** 2, key=evidence)
+    is_noise = squares[0] < 1.1 * (np.sqrt(n) + np.sqrt(d)) ** 2
+    return Shrinkage(2 * t, (1 + t) / (4 + t), 0.1 * (1 + t * is_noise) ** 2)
+
+
+def require_near_prior(data: Measurements, mean: Array, width: Array) -> None:
+    """Refuse a value whose square leaves no digits for a fixed scale of ``width`` squared."""
+    for row, column in np.argwhere(np.abs(data.values - mean) > 10 * FARTHEST * width)[:1]:
+        raise InputError(
+            f"The value at {place(data.rows, data.columns, row, column)} is "
+            f"{data.values[row, column]:g}, more than {10 * FARTHEST:,.0f} times the square root "
+            "of scale from the prior mean. Give mean and scale in the data's units, or omit them."
+        )
 
 
 def require_independent_columns(data: Measurements, found: Survey) -> None:

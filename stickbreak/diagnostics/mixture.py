@@ -2,39 +2,36 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
-from stickbreak.diagnostics.convergence import MIN_ESS, check_convergence, convergence_table
+from stickbreak.diagnostics.convergence import (
+    MIN_ESS,
+    check_convergence,
+    convergence_table,
+    varying,
+)
 from stickbreak.diagnostics.report import Check
 from stickbreak.processes.compiled import Array
 
-#: A quantity is settled if every chain gives it one same value in this share of its draws.
-_SETTLED = 0.95
 #: Sound chains whose R-hat is past this are in different places, not just short.
 _APART = 1.1
-
-
-def _is_settled(draws: Array) -> bool:
-    """Whether a quantity is all but constant, so that R-hat and ESS would describe rare blips."""
-    return bool((np.mean(draws == np.median(draws), axis=1) >= _SETTLED).all())
-
-
-def _varying(quantities: Mapping[str, Array]) -> dict[str, Array]:
-    return {name: draws for name, draws in quantities.items() if not _is_settled(draws)}
+_WANDERING = (
+    "The chains are in different clusterings and move slowly between them, so a longer run may "
+    "not be enough. Fewer, clearer clusters mix better: take logarithms of skewed columns, use "
+    "fewer columns, or bound the number with sb.FiniteMixture."
+)
 
 
 def check_chains(quantities: Mapping[str, Array], advice: str) -> Check:
     """Judge label-free quantities (chain, draw), telling several modes from slow mixing."""
-    check = check_convergence(_varying(quantities) or quantities, advice=advice)
+    check = check_convergence(varying(quantities) or quantities, advice=advice)
     r_hat = check.tables["convergence"]["r_hat"]
     chains = len(next(iter(quantities.values())))
     if check.ok or chains == 1 or not r_hat.max() > _APART:
         return check
     for chain in range(chains):
         own = {name: draws[[chain]] for name, draws in quantities.items()}
-        table = convergence_table(_varying(own) or own, MIN_ESS / 8, chains * len(own))
+        table = convergence_table(varying(own) or own, MIN_ESS / 8, chains * len(own))
         if not ((table["r_hat"] <= _APART) & (table["ess_bulk"] >= MIN_ESS / 8)).all():
-            return check
+            return check + Check.of("failed", _WANDERING)
     name = str(r_hat.idxmax())
     means = ", ".join(f"{mean:,.6g}" for mean in quantities[name].mean(axis=1).round(2))
     return Check.of(

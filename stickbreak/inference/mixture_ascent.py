@@ -21,6 +21,8 @@ from stickbreak.processes.priors import Gamma
 FIRST_STAGE_ROWS = 4000
 #: A split is first dealt on at most this many of its cluster's rows.
 DEALT_ROWS = 400
+#: Merges are tried, most overlap first, for pairs that hold about this many statistics in all.
+MERGE_CELLS = 10**6
 #: The gain in the bound, for each row, below which passes stop: in the search, and at the end.
 ROUGH, FINE = 1e-3, 1e-5
 #: The values of α that are tried, as multiples of its prior mean, 2% apart.
@@ -165,9 +167,11 @@ class Ascent:
         from scipy.special import gammaln
 
         stats, sizes, scores, labels, overlap = clusters
-        pairs = np.argwhere(np.triu(np.ones(overlap.shape, bool), 1)).copy()
+        pairs = np.argwhere(np.triu(np.ones(overlap.shape, bool), 1))
+        most = max(4 * len(sizes), MERGE_CELLS // stats.shape[1])
+        pairs = pairs[np.lexsort((self.rng.random(len(pairs)), -overlap[*pairs.T]))[:most]]
         gains, state = np.empty(len(pairs)), self.load(stats)
-        for_state(merge_gains, state)(state, pairs, len(stats), gains)
+        for_state(merge_gains, state)(state, np.ascontiguousarray(pairs), len(stats), gains)
         gains -= overlap[tuple(pairs.T)]
         # The weights favour a merge by at most about this much, so other pairs need no trial.
         favour = gammaln(sizes[pairs].sum(axis=1) + 1) - gammaln(sizes[pairs] + 1).sum(axis=1)
@@ -261,22 +265,26 @@ class Ascent:
         """Search on ever more rows, and then converge on them all.
 
         On few rows a first split may not pay although later ones would, so the first stage is
-        searched both from one cluster and from many.
+        searched both from one cluster and from many. It may take half the passes at most.
         """
         stages = [self.n_rows]
         while stages[0] > FIRST_STAGE_ROWS:
             stages.insert(0, stages[0] // 8)
         order = self.rng.permutation(self.n_rows)
         self.rows = np.sort(order[: stages[0]])
+        reserved = self.passes_left // 2 if len(stages) > 1 else 0
+        self.passes_left -= reserved
         rival = copy.copy(self)
         rival.state, rival.bounds = self.model.component.new_state(self.data, 32), []
-        clusters = self._search(self._one_cluster(self.rows), 3)
+        patience = 3 if len(stages) == 1 else 1
+        clusters = self._search(self._one_cluster(self.rows), patience)
         rival.passes_left = self.passes_left
-        scattered = rival._search(rival._scattered(), 3)
+        scattered = rival._search(rival._scattered(), patience)
         self.passes_left = rival.passes_left
         if rival.bound(scattered) > self.bound(clusters):
             clusters = scattered
             vars(self).update(vars(rival))
+        self.passes_left += reserved
         for size in stages[1:]:
             self.rows = np.sort(order[:size])
             clusters = self._search(clusters, 2)

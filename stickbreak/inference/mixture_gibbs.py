@@ -15,6 +15,7 @@ from stickbreak.inference.kernels.mixture_sweep import (
     sweep_explicit,
 )
 from stickbreak.inference.mcmc import Block, Sampler, sample
+from stickbreak.inference.mixture_ascent import Ascent
 from stickbreak.inference.runner import Draws, Runner, Settings
 from stickbreak.models.mixture import Mixture
 from stickbreak.processes.compiled import Array
@@ -28,6 +29,9 @@ ROWS_PER_DRAW = 650
 RECOUNT_EVERY = 16
 #: A chain starts on this many rows, and takes in the others in stages.
 FIRST_STAGE_ROWS = 500
+#: Clusters with more parameters than this seldom split by chance, so their chains start from a
+#: variational fit of at most so many passes.
+WIDE, START_PASSES = 200, 400
 
 
 class MixtureState(NamedTuple):
@@ -118,6 +122,15 @@ class MixtureSampler(Sampler[MixtureState]):
         return MixtureState(component, seating, weights, fit)
 
     def start(self, rng: np.random.Generator, tick: Tick) -> MixtureState:
+        """Start from this chain's own variational fit if clusters are wide, and else at random."""
+        if self.width <= WIDE or not self.component.conjugate:
+            return self._scatter(rng, tick)
+        ascent = Ascent(self.model, self.data, rng, lambda steps=1: tick(0), START_PASSES)
+        labels = ascent.run().labels
+        draw_only = Plan(1, 0, 0, 0, update=False, conditional=False)
+        return self.advance(self.seated(ascent.state, labels), rng, self.rows, draw_only)
+
+    def _scatter(self, rng: np.random.Generator, tick: Tick) -> MixtureState:
         """Scatter a few rows over many clusters, then settle them and take in more, in stages."""
         n, order = len(self.rows), rng.permutation(self.rows)
         size, component = min(n, FIRST_STAGE_ROWS), self.component.new_state(self.data, 32)
@@ -169,7 +182,8 @@ def _run(model: Mixture, data: Any, settings: Settings) -> Draws:
 
 
 def _defaults(model: Mixture, data: Any) -> dict[str, Any]:
-    draws = 1000 if len(data) <= 5000 else 500 if len(data) <= 20_000 else 200
+    size = len(data) * max(model.component.width(data) / 200, 1)
+    draws = 1000 if size <= 5000 else 500 if size <= 20_000 else 200
     return {"draws": draws, "tune": draws // 4, "thin": 1, "chains": 4}
 
 

@@ -109,7 +109,7 @@ def _run(model: Mixture, data: Any, settings: Settings) -> Draws:
 
 
 def _defaults(model: Mixture, data: Any) -> dict[str, Any]:
-    small = len(data) <= FIRST_STAGE_ROWS
+    small = len(data) <= FIRST_STAGE_ROWS and len(data) * model.component.width(data) <= 10**6
     return {"draws": 1000 if small else 100, "tune": 5000, "chains": 4 if small else 1}
 
 

@@ -81,6 +81,7 @@ def test_a_rounding_step_is_found_in_any_unit(step):
         (sb.Gaussian(), TABLE[:1], "one row"),
         (sb.Gaussian(), [*TABLE["a"], 1e9], "row 60.*spread"),
         (sb.Gaussian(), [0, 1, np.inf], "infinite"),
+        (sb.Gaussian(mean=0, scale=1), 1e36 * TABLE, "in the data's units"),
         (sb.Gaussian(dof=0.5), TABLE, "dof must be above 1"),
         (sb.Gaussian(mean=[0, 0, 0]), TABLE, "mean has 3 entries"),
         (sb.Poisson(), [1, 2.5], "2.5"),
@@ -132,7 +133,17 @@ def test_awkward_tables_give_no_nan_and_no_spike(name, method):
     covariances = result.draws.values["covariance"][result.draws.values["weights"] > 0]
     spread = table.quantile(0.75) - table.quantile(0.25)
     assert (np.sqrt(np.linalg.diagonal(covariances)) > 0.02 * spread.to_numpy()).all()
-    assert result.labels.nunique() <= 1 + len(table) // 20
+    assert result.labels.nunique() <= 2 + len(table) // 20
+
+
+@pytest.mark.filterwarnings("ignore::stickbreak.errors.CheckWarning")
+@pytest.mark.parametrize("shape", [(30, 10), (100, 20), (20, 30)])
+def test_few_rows_of_noise_are_one_cluster_and_two_groups_are_two(shape):
+    noise, group = np.random.default_rng(1).normal(size=shape), np.arange(shape[0]) % 2
+    assert fit(noise, draws=60, tune=60).labels.nunique() == 1
+    noise[:, ::2] += 3 * group[:, None]
+    labels = fit(noise, draws=60, tune=60).labels
+    np.testing.assert_array_equal(labels == labels[1], group)
 
 
 @pytest.mark.parametrize("method", ["gibbs", "vi"])

@@ -155,6 +155,14 @@ def test_the_clusters_are_found_from_a_poor_start(n_start):
     assert np.mean((seats[:, None] == seats) == (truth[:, None] == truth)) > 0.995
 
 
+def test_wide_clusters_start_where_a_variational_fit_ends():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=240)
+    _, state, _ = begin(sb.DPMixture(), rng.normal(rng.normal(0, 3, (3, 20))[truth]))
+    seats = state.seating.assignments
+    np.testing.assert_array_equal(seats[:, None] == seats, truth[:, None] == truth)
+
+
 def test_slots_grow_with_the_clusters_and_counts_stay_consistent():
     values = np.random.default_rng(0).poisson(5, (300, 2))
     sampler, state, rng = begin(sb.DPMixture(sb.Poisson(), alpha=200.0), values)
