@@ -148,7 +148,7 @@ def point_fits(data, quick):
 def full_posterior(data, quick):
     counts = twins(data, quick)[0]
     fit(types(4), counts, draws=10, tune=10)
-    seconds, ours = fit(types(4), counts)
+    seconds, ours = fit(types(4), counts, draws=50 if quick else None)
     peer_seconds, _ = dmn(counts, [4])
     ess = ours.verdict.tables["convergence"]["ess_bulk"].min()
     row(
