@@ -144,7 +144,7 @@ def choose_vocabulary(summaries: Iterable[Summary], options: Options) -> Corpus:
 
 def join_totals(blocks: Iterable[Totals]) -> Totals:
     """Return the totals of a whole corpus. Blocks that number their rows from 0 give no ids."""
-    tables, lengths, word_counts = [], [], np.int64(0)
+    tables, lengths, word_counts = [], [], np.zeros(1, np.int64)
     for block in blocks:
         if len(block.lengths):
             tables.append(block.metadata)
@@ -152,4 +152,4 @@ def join_totals(blocks: Iterable[Totals]) -> Totals:
             word_counts = word_counts + block.word_counts
     numbered = all(table.index.equals(pd.RangeIndex(len(table))) for table in tables)
     metadata = pd.concat(tables, ignore_index=numbered and tables[0].index.name is None)
-    return Totals(metadata, np.concatenate(lengths), np.asarray(word_counts))
+    return Totals(metadata, np.concatenate(lengths), word_counts)

@@ -77,7 +77,7 @@ class OnWorkers:
 
     def _share_out(self, threads: dict[str, int]) -> dict[str, list[Any]]:
         """Leave each shard with a worker that has it, unless that one has more than its share."""
-        holders, strays = self._client.who_has(self._shards), []
+        holders, strays = self._client.who_has(self._shards), list[Any]()
         groups: dict[str, list[Any]] = {worker: [] for worker in sorted(threads)}
 
         def load(worker: str) -> float:

@@ -41,8 +41,8 @@ def pack(matrix: sp.csr_array, first: int = 0) -> Array:
     buckets = (rows * _GOLDEN_RATIO % 1 * BUCKETS).astype(np.uint8)
     order = np.argsort(buckets, kind="stable")
     edges, dealt = np.searchsorted(buckets[order], np.arange(BUCKETS + 1)), matrix[order]
-    sections = [[matrix.shape[1]], edges, rows[order], dealt.indptr, dealt.indices, dealt.data]
-    return np.concatenate(sections, dtype=np.int32)
+    head = np.r_[matrix.shape[1], edges, rows[order]]
+    return np.concatenate([head, dealt.indptr, dealt.indices, dealt.data], dtype=np.int32)
 
 
 def unpack(shard: Array, part: range, share: int = 0, n_shares: int = 1) -> Piece:

@@ -126,7 +126,7 @@ def _encode_batch(batch: Sequence[tuple[int, Iterable[Any]]]) -> Tokens:
         at = next(i for i, token in enumerate(stream) if not isinstance(token, str))
         raise InputError(
             f"Words must be strings, but the document at position "
-            f"{batch[starts.searchsorted(at, 'right') - 1][0]} holds {stream[at]!r:.60}."
+            f"{batch[int(starts.searchsorted(at, 'right')) - 1][0]} holds {stream[at]!r:.60}."
         )
     codes, words = pd.factorize(np.array(stream, dtype=object))
     return Tokens(codes, starts, pd.Index(words, dtype=str))
