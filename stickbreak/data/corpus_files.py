@@ -17,7 +17,6 @@ from stickbreak.data.corpus_sources import as_vocabulary, numbered_cells
 from stickbreak.data.files import COMPRESSED, open_text, read_table, table_format
 from stickbreak.errors import InputError
 from stickbreak.limits import require_memory
-from stickbreak.processes.compiled import Array
 
 FORMATS = ("folder", "lines", "table", "uci", "ldac", "mm")
 #: Lines of a UCI file that are parsed at a time.
@@ -94,7 +93,7 @@ def _require_room(path: Path, n_documents: int) -> None:
     )
 
 
-def _uci_numbers(path: Path, stream: TextIO, n_lines: int, width: int) -> Array:
+def _uci_numbers(path: Path, stream: TextIO, n_lines: int, width: int) -> np.ndarray:
     try:
         # Too few lines are reported by the caller, against the header.
         with warnings.catch_warnings(action="ignore", category=UserWarning):

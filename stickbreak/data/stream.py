@@ -31,7 +31,6 @@ from stickbreak.data.text import Tokenizer
 from stickbreak.data.text_filters import Reading, StopWords, choose_words, frequency_bounds
 from stickbreak.errors import InputError
 from stickbreak.limits import UNSAVED, whole_number
-from stickbreak.processes.compiled import Array
 
 type FilePath = str | PathLike[str]
 
@@ -68,8 +67,8 @@ class StreamedCorpus:
     #: One empty document with the vocabulary, and the way that new documents are to be read.
     template: Corpus
     metadata: pd.DataFrame
-    lengths: Array
-    word_counts: Array
+    lengths: np.ndarray
+    word_counts: np.ndarray
     shards: OnDisk | stream_dask.OnWorkers | None = field(default=None, metadata=UNSAVED)
 
     excerpts = None

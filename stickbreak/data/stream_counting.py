@@ -14,7 +14,6 @@ from stickbreak.data.corpus import Corpus
 from stickbreak.data.stream_shards import pack
 from stickbreak.data.text_filters import StopWords, Tally, choose_words, filter_words
 from stickbreak.errors import InputError
-from stickbreak.processes.compiled import Array
 
 
 class Options(NamedTuple):
@@ -43,8 +42,8 @@ class Totals(NamedTuple):
     """What stays in memory of a block's documents."""
 
     metadata: pd.DataFrame
-    lengths: Array
-    word_counts: Array
+    lengths: np.ndarray
+    word_counts: np.ndarray
 
 
 class Counted(NamedTuple):
@@ -59,7 +58,7 @@ class Counted(NamedTuple):
         """Return what the choice of a vocabulary needs to know."""
         return Summary(Tally.of(self.matrix, self.words), self.matrix.shape[0], self.form)
 
-    def finish(self, vocabulary: pd.Index, first: int) -> tuple[Array, Totals]:
+    def finish(self, vocabulary: pd.Index, first: int) -> tuple[np.ndarray, Totals]:
         """Return the shard and totals of these documents, the first at position ``first``."""
         matrix = corpus.canonical(corpus.recount(self.matrix, self.words, vocabulary))
         return pack(matrix, first), Totals(self.metadata, matrix.sum(axis=1), matrix.sum(axis=0))

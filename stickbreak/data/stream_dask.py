@@ -7,6 +7,7 @@ from itertools import accumulate
 from operator import add, itemgetter
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
 from stickbreak.data.corpus import Corpus
@@ -21,7 +22,6 @@ from stickbreak.data.stream_counting import (
 from stickbreak.data.stream_shards import Job, sum_over
 from stickbreak.data.stream_sources import is_block
 from stickbreak.errors import InputError
-from stickbreak.processes.compiled import Array
 
 
 def is_dask_collection(data: Any) -> bool:
@@ -65,7 +65,7 @@ def _count(options: Options, number: int, partition: Any) -> Counted:
     return count_block(options, f"partition {number}", _as_block(partition))
 
 
-def _visit[T](job: Job[T], part: range, threads: int, *shards: Array) -> T:
+def _visit[T](job: Job[T], part: range, threads: int, *shards: np.ndarray) -> T:
     return sum_over(job, shards, part, threads)
 
 

@@ -17,7 +17,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from stickbreak.errors import InputError
-from stickbreak.processes.compiled import Array
 
 BUCKETS = 64
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -26,7 +25,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 class Piece(NamedTuple):
     """Some documents' counts, and their positions in the corpus."""
 
-    rows: Array
+    rows: np.ndarray
     matrix: sp.csr_array
 
 
@@ -34,7 +33,7 @@ class Piece(NamedTuple):
 type Job[T] = Callable[[Iterable[Piece]], T]
 
 
-def pack(matrix: sp.csr_array, first: int = 0) -> Array:
+def pack(matrix: sp.csr_array, first: int = 0) -> np.ndarray:
     """Return as a shard the counts of the documents from position ``first`` on."""
     rows = first + np.arange(matrix.shape[0])
     # Multiples of the golden ratio spread evenly, whatever period the documents' order has.
@@ -45,7 +44,7 @@ def pack(matrix: sp.csr_array, first: int = 0) -> Array:
     return np.concatenate([head, dealt.indptr, dealt.indices, dealt.data], dtype=np.int32)
 
 
-def unpack(shard: Array, part: range, share: int = 0, n_shares: int = 1) -> Piece:
+def unpack(shard: np.ndarray, part: range, share: int = 0, n_shares: int = 1) -> Piece:
     """Return a copy of one of ``n_shares`` shares of a shard's documents in ``part``."""
     edges, rest = shard[1 : BUCKETS + 2].tolist(), shard[BUCKETS + 2 :]
     rows, starts, cells = np.split(rest, [edges[-1], 2 * edges[-1] + 1])
@@ -56,7 +55,7 @@ def unpack(shard: Array, part: range, share: int = 0, n_shares: int = 1) -> Piec
     return Piece(rows[first:end].copy(), sp.csr_array(arrays, (end - first, int(shard[0]))))
 
 
-def sum_over[T](job: Job[T], shards: Iterable[Array], part: range, cores: int) -> T:
+def sum_over[T](job: Job[T], shards: Iterable[np.ndarray], part: range, cores: int) -> T:
     """Return ``job``'s result for a part of the shards, worked out on ``cores`` threads."""
 
     def run(share: int) -> T:
@@ -84,13 +83,13 @@ class OnDisk:
         self._places: list[tuple[int, int]] = []
         weakref.finalize(self, self._file.close)
 
-    def append(self, shard: Array) -> None:
+    def append(self, shard: np.ndarray) -> None:
         """Write one more shard."""
         self._places.append((self._file.tell(), len(shard)))
         self._file.write(shard.data)
         self._file.flush()
 
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[np.ndarray]:
         for offset, size in self._places:
             yield np.asarray(np.memmap(self._file, np.int32, "r", offset, size))
 

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from stickbreak.errors import InputError
-from stickbreak.processes.compiled import Array
 
 type Tokenizer = Callable[[str], Iterable[str]]
 
@@ -35,8 +34,8 @@ _UNSPACED = (
 class Tokens(NamedTuple):
     """Documents as one stream: document d is ``words[codes[starts[d]:starts[d + 1]]]``."""
 
-    codes: Array
-    starts: Array
+    codes: np.ndarray
+    starts: np.ndarray
     words: pd.Index
 
     def counts(self) -> sp.csr_array:
@@ -56,7 +55,7 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("İ", "i").lower()
 
 
-def matching(words: pd.Index, pattern: str) -> Array:
+def matching(words: pd.Index, pattern: str) -> np.ndarray:
     """Return which of ``words`` hold a match of an RE2 pattern."""
     found = pc.match_substring_regex(pa.array(words.astype(str), pa.large_string()), pattern)
     return found.to_numpy(zero_copy_only=False)
@@ -137,7 +136,7 @@ def encode(documents: Iterable[Iterable[Any]]) -> Tokens:
     return _join(map(_encode_batch, batched(enumerate(documents), BATCH)))
 
 
-def _neighbours(tokens: Tokens, eligible: Array) -> tuple[Array, Array]:
+def _neighbours(tokens: Tokens, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return where a document has two eligible words in a row, and a key for each such pair."""
     allowed = eligible[tokens.codes]
     paired = allowed[:-1] & allowed[1:]
@@ -147,7 +146,7 @@ def _neighbours(tokens: Tokens, eligible: Array) -> tuple[Array, Array]:
     return at, tokens.codes[at].astype(np.int64) * len(tokens.words) + tokens.codes[at + 1]
 
 
-def find_phrases(tokens: Tokens, eligible: Array) -> tuple[tuple[str, str], ...]:
+def find_phrases(tokens: Tokens, eligible: np.ndarray) -> tuple[tuple[str, str], ...]:
     """Return the pairs of eligible words that occur together 5 times or more with NPMI ≥ 0.5.
 
     NPMI is log[p(ab) / (p(a) p(b))] / −log p(ab) (Bouma 2009).

@@ -12,7 +12,6 @@ from stickbreak.data import text
 from stickbreak.data.text_stop_words import language_code, likely_language, stop_words_of
 from stickbreak.errors import InputError
 from stickbreak.limits import UNSAVED, positive_number, whole_number
-from stickbreak.processes.compiled import Array
 
 type StopWords = str | Collection[str] | None
 
@@ -62,14 +61,14 @@ class Reading:
             )
         return text.split_words(texts)
 
-    def wanted(self, words: pd.Index) -> Array:
+    def wanted(self, words: pd.Index) -> np.ndarray:
         """Return which of ``words`` are not left out on purpose."""
         kept = ~words.isin(pd.Index(self.ignored))
         return kept & text.matching(words, self.word_pattern) if self.word_pattern else kept
 
 
 def choose_words(
-    reading: Reading, words: pd.Index, totals: Array, stop_words: StopWords, raw: bool
+    reading: Reading, words: pd.Index, totals: np.ndarray, stop_words: StopWords, raw: bool
 ) -> Reading:
     """Return ``reading`` with its stop words and, for ``raw`` text, its rule for what a word is.
 
@@ -121,9 +120,9 @@ class Tally(NamedTuple):
     """How often each word occurs, which is all that the choice of a vocabulary needs."""
 
     words: pd.Index
-    tokens: Array
+    tokens: np.ndarray
     #: How many documents hold each word.
-    spread: Array
+    spread: np.ndarray
     #: How many documents are not blank.
     n_documents: int
 
@@ -141,7 +140,7 @@ def filter_words(
     max_share: float | None,
     max_words: int | None,
     raw: bool,
-) -> tuple[Array, Reading]:
+) -> tuple[np.ndarray, Reading]:
     """Return the positions of the words to keep, and ``reading`` with those too common."""
     words, tokens, spread, n_documents = tally
     wanted = reading.wanted(words)

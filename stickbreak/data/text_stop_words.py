@@ -9,7 +9,6 @@ import stopwordsiso
 
 from stickbreak.data import text
 from stickbreak.errors import InputError
-from stickbreak.processes.compiled import Array
 
 LANGUAGE_NAMES = {
     "ar": "Arabic", "bn": "Bengali", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek",
@@ -86,7 +85,7 @@ def language_code(name: str) -> str:
     return language
 
 
-def likely_language(words: pd.Index, totals: Array) -> str:
+def likely_language(words: pd.Index, totals: np.ndarray) -> str:
     """Return the language whose stop words cover most of the text, or else English."""
     frequent = np.argsort(-totals, kind="stable")[:2000]
     count_of = dict(zip(words[frequent], totals[frequent].tolist(), strict=True))
