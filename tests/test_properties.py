@@ -16,7 +16,7 @@ pytestmark = [
 
 SEEDS = 12
 #: The only reasons for which these inputs may be refused.
-REFUSALS = "'exact' does not apply|one row|constant|collinear|no answers|spread from|no tokens"
+REFUSALS = "'exact' does not apply|one row|constant|collinear|no answers|spread from|prior mean"
 CONCENTRATIONS = [None, 1e-9, 1e-3, 1.0, 1e4, 1e9, sb.Gamma(0.01, 0.01), sb.Gamma(1e4, 1)]
 SHORT = {
     "exact": {"draws": 20, "chains": 2},
