@@ -203,10 +203,10 @@ class OverdispersedMultinomial(Component):
         return OverdispersedState(
             terms,
             self.prior,
-            scratch=np.zeros((len(terms.count), 3)),
+            scratch=np.zeros((len(terms.counts), 3)),
             log_shares=np.zeros((n_slots, len(data.categories))),
             log_totals=np.zeros(n_slots),
-            values=np.zeros((n_slots, len(terms.count), 1)),
+            values=np.zeros((n_slots, len(terms.counts), 1)),
         )
 
     def parameters(self, state: OverdispersedState, slots: Array) -> Parameters:

@@ -42,9 +42,9 @@ def sparse_log_pmf(log_alpha: Any, matrix: csr_array, groups: Array) -> Any:
     cell = owners(terms.cell_start[:-1])
     place = (owners(terms.group_start) * matrix.shape[1] + terms.category)[cell]
     flat = log_alpha.reshape((-1, *tuple(log_alpha.shape)[2:]))
-    values = _log_rising(flat[place], terms.count[: len(cell)][spread])
+    values = _log_rising(flat[place], terms.counts[: len(cell)][spread])
     whole = _log_rising(
-        pt.logsumexp(log_alpha, axis=1)[groups], terms.count[terms.total_term][spread]
+        pt.logsumexp(log_alpha, axis=1)[groups], terms.counts[terms.total_term][spread]
     )
     by_row = terms.log_coefficient[spread] - whole
     return by_row[owners(terms.row_start)].inc(values[terms.entry_term])

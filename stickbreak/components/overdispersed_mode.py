@@ -33,7 +33,7 @@ class SharePrior(NamedTuple):
 @kernel
 def term_weights(terms: Terms, row_weights: Array) -> Array:
     """Return, for each term, the total weight of the rows that have it."""
-    weights = np.zeros(len(terms.count))
+    weights = np.zeros(len(terms.counts))
     for row in range(len(row_weights)):
         if row_weights[row] > 0:
             weights[terms.total_term[row]] += row_weights[row]
@@ -106,9 +106,9 @@ def find_mode(
     terms: Terms, weights: Array, prior: SharePrior, steps: int, log_shares: Array
 ) -> float:
     """Climb from about the rows' pooled shares until little changes, and return log c."""
-    table, before = np.empty((len(terms.count), 3)), np.empty(len(log_shares))
+    table, before = np.empty((len(terms.counts), 3)), np.empty(len(log_shares))
     for t in range(len(table)):
-        table[t, SLOPE] = math.sqrt(terms.count[t])
+        table[t, SLOPE] = math.sqrt(terms.counts[t])
     sum_by_category(terms, weights, table, SLOPE, before)
     total = 0.0
     for size in before:
@@ -134,7 +134,7 @@ def log_likelihood_and_bends(
     terms: Terms, weights: Array, log_shares: Array, log_total: float, bends: Array
 ) -> tuple[float, float]:
     """Fill each category's bend. Return the log likelihood, less its coefficients, and c's bend."""
-    table = np.empty((len(terms.count), 3))
+    table = np.empty((len(terms.counts), 3))
     fill_table(terms, log_shares, log_total, table)
     value = -sum_by_category(terms, weights, table, VALUE, bends)
     for part in bends:
@@ -157,7 +157,7 @@ class PooledMode(NamedTuple):
 def pooled_mode(matrix: csr_array, alpha: float) -> PooledMode:
     """Return the approximate mode for a whole table, under a vague prior on the concentration."""
     terms = collect_terms(matrix)
-    prior = SharePrior(alpha, 0.5, 0.5 / max(terms.count[-1], 1.0))
+    prior = SharePrior(alpha, 0.5, 0.5 / max(terms.counts[-1], 1.0))
     log_shares, information = np.empty((2, matrix.shape[1]))
     log_total = find_mode(terms, terms.repeats, prior, 40, log_shares)
     log_likelihood_and_bends(terms, terms.repeats, log_shares, log_total, information)

@@ -35,7 +35,7 @@ class Terms(NamedTuple):
     group_start: Array  #: the first cell of each group
     category: Array  #: of each cell
     cell_start: Array  #: the first term of each cell
-    count: Array  #: of each term
+    counts: Array  #: of each term
     repeats: Array  #: how many rows have each term
     row_start: Array  #: the first non-zero entry of each row
     entry_term: Array  #: the term of each non-zero entry
@@ -64,7 +64,7 @@ def collect_terms(matrix: csr_array, groups: Array | None = None) -> Terms:
         group_start=np.searchsorted(cells, np.arange(n_groups + 1) * n_categories),
         category=cells[:-1] % n_categories,
         cell_start=np.searchsorted(keys, np.arange(len(cells) + 1) * len(values)),
-        count=values[keys % len(values)],
+        counts=values[keys % len(values)],
         repeats=repeats.astype(float),
         row_start=matrix.indptr.astype(np.int64),
         entry_term=term[: len(rows)],
@@ -135,7 +135,7 @@ def fill_rising(log_a: float, count: Array, first: int, last: int, out: Array) -
 @kernel
 def fill_group(terms: Terms, group: int, log_shares: Array, log_total: float, out: Array) -> None:
     """Write the terms of one group's cells, for log α = log_total + log_shares."""
-    count, start, category = terms.count, terms.cell_start, terms.category
+    count, start, category = terms.counts, terms.cell_start, terms.category
     for cell in range(terms.group_start[group], terms.group_start[group + 1]):
         fill_rising(
             log_total + log_shares[category[cell]], count, start[cell], start[cell + 1], out
@@ -145,7 +145,7 @@ def fill_group(terms: Terms, group: int, log_shares: Array, log_total: float, ou
 @kernel
 def fill_totals(terms: Terms, log_total: float, out: Array) -> None:
     """Write the terms of the row totals."""
-    fill_rising(log_total, terms.count, terms.cell_start[-2], terms.cell_start[-1], out)
+    fill_rising(log_total, terms.counts, terms.cell_start[-2], terms.cell_start[-1], out)
 
 
 @compiled(inline="always")
@@ -166,7 +166,7 @@ def fill_table(terms: Terms, log_shares: Array, log_total: float, out: Array) ->
 
 @kernel
 def _fill_log_pmf(terms: Terms, log_shares: Array, log_totals: Array, out: Array) -> None:
-    table = np.empty((len(terms.count), 3))
+    table = np.empty((len(terms.counts), 3))
     for m in range(len(log_totals)):
         fill_table(terms, log_shares[m], log_totals[m], table)
         for row in range(len(out)):

@@ -20,7 +20,7 @@ class _Cells(NamedTuple):
     """One cluster's own terms. Those of the row totals are last, with negative weights."""
 
     start: Array
-    count: Array
+    counts: Array
     weight: Array
     log_alpha: Array
     table: Array
@@ -34,8 +34,8 @@ def _own_cells(terms: Terms, weights: Array) -> _Cells:
     kept = 0
     for cell in range(n_cells):
         for t in range(terms.cell_start[cell], terms.cell_start[cell + 1]):
-            if weights[t] > 0 and terms.count[t] > 0:
-                count[kept] = terms.count[t]
+            if weights[t] > 0 and terms.counts[t] > 0:
+                count[kept] = terms.counts[t]
                 weight[kept] = weights[t] if cell < n_cells - 1 else -weights[t]
                 kept += 1
         start[cell + 1] = kept
@@ -58,7 +58,7 @@ def _log_density(cells: _Cells, first: int, last: int, shift: float, factors: tu
     value = shape * log_x - math.exp(log_rate + log_x) + power * _log_add(log_x, log_rest)
     for cell in range(first, last):
         begin, end = cells.start[cell], cells.start[cell + 1]
-        fill_rising(cells.log_alpha[cell] + shift, cells.count, begin, end, cells.table)
+        fill_rising(cells.log_alpha[cell] + shift, cells.counts, begin, end, cells.table)
         for t in range(begin, end):
             value += cells.weight[t] * cells.table[t, VALUE]
     return value
@@ -89,8 +89,8 @@ def draw_rate(
 ) -> float:
     """Return rate − Σ log q_i, for a fresh q_i ~ Beta(total, n_i) for each row."""
     for t in range(terms.cell_start[-2], terms.cell_start[-1]):
-        for _ in range(int(weights[t]) if terms.count[t] > 0 else 0):
-            rate += _log_add(0.0, draw_log_gamma(rng, terms.count[t]) - draw_log_gamma(rng, total))
+        for _ in range(int(weights[t]) if terms.counts[t] > 0 else 0):
+            rate += _log_add(0.0, draw_log_gamma(rng, terms.counts[t]) - draw_log_gamma(rng, total))
     return rate
 
 

@@ -54,7 +54,7 @@ def _for_nutpie(geometry: Geometry, terms: Terms, basis: Array) -> Any:
     from nutpie.compiled_pyfunc import PyFuncModel, from_pyfunc
 
     def make_density() -> Any:
-        table = np.empty((len(terms.count), 3))
+        table = np.empty((len(terms.counts), 3))
         return lambda position: log_density(position, geometry, terms, table)
 
     def expand(position: Array) -> dict[str, Array]:

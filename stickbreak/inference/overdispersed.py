@@ -78,7 +78,7 @@ class OverdispersedSampler(MixtureSampler):
         for slot, cluster in enumerate(types.clusters):
             put(component, slot, *cluster)
         state = self.seated(component, types.membership.argmax(axis=0))
-        terms = len(component.terms.count) + self.data.matrix.nnz / 10
+        terms = len(component.terms.counts) + self.data.matrix.nnz / 10
         rounds = min(_MOST_ROUNDS, int(_MOST_TERMS / (terms * len(types.weights))))
         # The more rows a trial finds in doubt, the more rounds are worth their time.
         rounds = min(rounds, math.ceil(2 * self.move_quickly(state, rng, rounds) / max(rounds, 1)))
@@ -204,7 +204,7 @@ def _map(model: Mixture, data: Counts, settings: Settings) -> Draws:
     fits, complete = run_chains(partial(_restart, model, rows, settings.tune), settings)
     evidence = partial(_log_evidence, model, rows)
     best = max(fits, key=rows.log_posterior if model.process["n_components"] else evidence)
-    assignments = best.membership.argmax(axis=0).astype(label_type(len(best.weights)))
+    assignments: Array = best.membership.argmax(axis=0).astype(label_type(len(best.weights)))
     sizes = np.bincount(assignments, minlength=len(best.weights))
     small: dict[str, Any] = {"n_clusters": np.count_nonzero(sizes)}
     if isinstance(model.concentration, Gamma):

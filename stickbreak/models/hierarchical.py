@@ -215,7 +215,7 @@ class HierarchicalDirichletMultinomial(Model):
         n_categories = len(like.categories)
         log_shares = draw_dirichlet(np.full(n_categories, self.alpha), log=True, random_seed=rng)
         concentration = math.exp(rng.normal(self.log_concentration_mean, self.log_concentration_sd))
-        truth = {"proportions": np.exp(log_shares), "concentration": concentration}
+        truth: dict[str, Any] = {"proportions": np.exp(log_shares), "concentration": concentration}
         if isinstance(table, CovariateCounts):
             standard = rng.normal(0, self.effect_sd, (len(table.design.names), n_categories))
             truth["coefficients"] = table.design.basis @ (standard - standard.mean(1)[:, None])

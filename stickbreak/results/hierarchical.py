@@ -91,9 +91,9 @@ class HierarchicalFit(Fit):
     def _diagnose(self) -> Check:
         if self.approximate:
             return Check()
-        posterior = self.idata["posterior"]
+        posterior = self.idata["posterior"].to_dataset()
         quantities = {"concentration": posterior["concentration"].to_numpy()}
-        for name in sorted({"proportions", "coefficients"} & set(posterior)):
+        for name in sorted({"proportions", "coefficients"}.intersection(posterior)):
             quantities |= _most_suspect(name, posterior[name])
         entries = sum(values[0, 0].size for values in posterior.values())
         return check_convergence(quantities, comparisons=entries)
@@ -175,7 +175,7 @@ class HierarchicalFit(Fit):
     def expected_shares(self, covariates: Any, ci_prob: float = CI_PROB) -> pd.DataFrame:
         """Return each category's expected share, with its interval, for rows of new covariates."""
         blank, x = self._unobserved(covariates)
-        tables = {}
+        tables: dict[int, pd.DataFrame] = {}
         for rows, shares in self._posterior.by_pattern(x):
             tables |= dict.fromkeys(rows, interval_table(shares, blank.categories, ci_prob))
         return _stacked([tables[row] for row in range(len(blank))], blank.rows, "row")

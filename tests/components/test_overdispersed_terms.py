@@ -23,7 +23,7 @@ def test_rising_factorials_match_their_defining_sums(a):
 
 def test_equal_counts_of_a_category_are_one_term():
     terms = collect_terms(csr_array(TABLE))
-    assert terms.count.tolist() == [2, 5, 1, 40, 900, 0, 43, 45, 906]
+    assert terms.counts.tolist() == [2, 5, 1, 40, 900, 0, 43, 45, 906]
     assert terms.repeats.tolist() == [1, 2, 2, 2, 1, 1, 1, 1, 1]
 
 

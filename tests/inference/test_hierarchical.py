@@ -28,7 +28,7 @@ def test_compiled_density_is_the_pymc_models_and_its_gradient_is_right():
     data = model.prepare(counts, covariates)
     layout = layout_of(data)
     geometry, terms = geometry_of(model, layout), collect_terms(layout.counts.matrix, layout.groups)
-    table = np.empty((len(terms.count), 3))
+    table = np.empty((len(terms.counts), 3))
     graph = model.to_pymc(data)
     graph.rvs_to_transforms = dict.fromkeys(graph.rvs_to_transforms)
     logp = graph.compile_logp(mode="FAST_COMPILE")
@@ -68,7 +68,10 @@ def test_nuts_and_the_shrunken_rows_match_quadrature():
     share, log_c, _, mass = quadrature(np.zeros(8), [0.0])
     result = fit(Model(), PAIRS)
     posterior = result.idata["posterior"]
-    for draws, grid in ((posterior["proportions"][..., 0], share), (np.log(posterior["concentration"]), log_c)):
+    for draws, grid in (
+        (posterior["proportions"][..., 0], share),
+        (np.log(posterior["concentration"]), log_c),
+    ):
         assert_mean(draws, (mass * grid).sum())
         assert_mean(draws**2, (mass * grid**2).sum())
 

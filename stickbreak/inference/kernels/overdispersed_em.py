@@ -25,7 +25,7 @@ def em_step(
     log likelihood before the move.
     """
     n_clusters, n_rows = membership.shape
-    tables = np.empty((n_clusters, len(terms.count), 3))
+    tables = np.empty((n_clusters, len(terms.counts), 3))
     joint = np.empty((n_rows, n_clusters))
     for k in range(n_clusters):
         table, log_weight = tables[k], math.log(weights[k])

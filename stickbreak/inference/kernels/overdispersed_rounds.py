@@ -63,7 +63,7 @@ def _move_type(
 
     The density of log α_j is α_j^a exp(−rate α_j) c^(shape − J a) times its own terms.
     """
-    count, start = terms.count, terms.cell_start
+    count, start = terms.counts, terms.cell_start
     total = math.exp(log_sum_exp(log_alpha))
     rate = draw_rate(rng, terms, weights, total, prior.rate)
     log_rate, power = math.log(rate), prior.shape - len(log_alpha) * prior.alpha
@@ -158,8 +158,8 @@ def quick_rounds(
     rounds: int,
 ) -> int:
     """Move ``labels``, ``sizes`` and ``log_alpha`` (type, category) in place. Count rows moved."""
-    weights, trial = np.zeros((len(sizes), len(terms.count))), np.empty((len(terms.count), 3))
-    tables, moves = np.empty((len(sizes), len(terms.count), 3)), 0
+    weights, trial = np.zeros((len(sizes), len(terms.counts))), np.empty((len(terms.counts), 3))
+    tables, moves = np.empty((len(sizes), len(terms.counts), 3)), 0
     chances = np.empty(len(sizes))
     for row in range(len(labels)):
         _count_row(terms, row, 1.0, weights[labels[row]])
