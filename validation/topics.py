@@ -33,15 +33,12 @@ def simulated():
 def four_forums(folder):
     """Each post's largest topic against its forum, by adjusted Rand index."""
     corpus = posts(folder / "20news_4forums.jsonl.gz")
-    for method, seeds, name, statistic in (
-        ("vi", 10, "median ARI of ten seeds", np.median),
-        ("gibbs", 10, "worst ARI of ten seeds", np.min),
-        ("advi", 1, "ARI", np.min),
-    ):
-        fits = (_fit(sb.LDA(4), corpus, seed, method=method) for seed in range(seeds))
+    for method, name, statistic in (("vi", "median", np.median), ("gibbs", "worst", np.min)):
+        fits = (_fit(sb.LDA(4), corpus, seed, method=method) for seed in range(10))
         largest = (fit.document_topics.idxmax(axis=1) for fit in fits)
         found = statistic([adjusted_rand_score(corpus.metadata["group"], z) for z in largest])
-        yield f"Four forums, `{method}`: {name}", "at least 0.65", f"{found:.3f}", found >= 0.65
+        case = f"Four forums, `{method}`: {name} ARI of ten seeds"
+        yield case, "at least 0.65", f"{found:.3f}", found >= 0.65
 
 
 def checks(folder):

@@ -71,7 +71,7 @@ def _arrange(model: Any, corpus: Corpus, settings: Settings, draws: Draws) -> Dr
         "alpha_mean": np.broadcast_to(alpha, presence.shape).mean(axis=1),
         "topic_tokens": corpus.lengths @ theta_mean,
     }
-    stride = budget_stride(*shape, 4.0 * (theta[0, 0].size + phi[0, 0].size))
+    stride = budget_stride(shape[0], shape[1], 4.0 * (theta[0, 0].size + phi[0, 0].size))
     kept = {name: x[:, ::stride] for name, x in (values | traces).items()}
     kept |= {name: kept[name].astype(np.float32) for name in ("theta", "phi")}
     return replace(draws, values=kept, traces=traces, stride=stride, extras=extras)

@@ -108,7 +108,7 @@ class HDP(topic.TopicModel):
         """
         like, rng = self.prepare(data), np.random.default_rng(random_seed)
         model, (n_documents, n_words) = self.resolve(), like.matrix.shape
-        truth = {
+        truth: dict[str, Any] = {
             name: topic.draw_concentration(getattr(model, name), rng)
             for name in ("alpha", "gamma", "eta")
         }

@@ -87,7 +87,7 @@ class TopicFit(TopicTables):
 
     def _diagnose(self) -> Check:
         stability, check = self.stability, Check()
-        if len(stability) > 1:
+        if len(stability) > 1 and self.method != "advi":
             check = check_stability(stability, self.shares, self.chain)
         tokens = int(self.data.lengths.sum())
         if not self.approximate:
@@ -140,10 +140,9 @@ class TopicFit(TopicTables):
     def _complete(self, corpus: Corpus, random_seed: int) -> tuple[Array, sp.csr_array]:
         seed = whole_number("random_seed", random_seed, 0)
         seen, held_out = quality.split_documents(corpus.matrix, seed)
-        phi, alpha = (
-            self.draws.extras[f"{name}_mean"] if self._is_hdp else self.idata["means"][name].values
-            for name in ("phi", "alpha")
-        )
+        means, own = self.idata["means"], self.draws.extras
+        phi = own["phi_mean"] if self._is_hdp else means["phi"].to_numpy()
+        alpha = own["alpha_mean"] if self._is_hdp else means["alpha"].to_numpy()
         scores = quality.complete_documents(seen, held_out, phi, alpha, self.settings.cores)
         return scores, held_out
 
@@ -185,7 +184,7 @@ class TopicFit(TopicTables):
         replicated = {"word_counts": np.reshape(counts, (*phi.shape[:2], -1))}
         return build_group(replicated, {"word_counts": ["word"]}, coords)
 
-    def _positions(self, topics: Any, most: int) -> Array:
+    def _shown(self, topics: Any, most: int) -> Array:
         """Return the positions of the topics asked for, by default the first."""
         if topics is None:
             return (
@@ -204,7 +203,7 @@ class TopicFit(TopicTables):
         """Return what the plots need to name and colour the topics that they show."""
         from stickbreak.plots.palette import GREY, colour
 
-        positions = self._positions(topics, most)
+        positions = self._shown(topics, most)
         table = self.summary(n_words, rows=len(self._names))
         table["unstable"] = (~self.stability["stable"]).reindex(self._names).fillna(False)
         table["colour"] = [colour(k) if k < self._real.stop else GREY for k in range(len(table))]

@@ -28,8 +28,8 @@ _INTS = ir.VectorType(_INT, LANES)
 inlined = compiled(forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
-def padded(n_topics: int) -> int:
-    """Return the width of a row that holds ``n_topics`` in whole lanes."""
+def padded(n_topics: Any) -> Any:
+    """Return the width of a row that holds ``n_topics``, or of each row, in whole lanes."""
     return -(-n_topics // LANES) * LANES
 
 

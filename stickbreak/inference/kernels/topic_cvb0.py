@@ -58,7 +58,9 @@ def _span(cells: Cells, first: int, end: int) -> range:
 
 
 @inlined
-def _normalise(cells: Cells, d: int, gamma: Array, base: int, sums: Array, counts: Array) -> float:
+def _normalise(
+    cells: Cells, d: int, gamma: Array, base: np.uint64, sums: Array, counts: Array
+) -> float:
     """Divide a document's weights by their ``sums``, recount n_d, and return its squared change."""
     squares = repeat(0)
     for k in range(0, gamma.shape[1], LANES):

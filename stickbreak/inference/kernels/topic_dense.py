@@ -12,7 +12,7 @@ proposal in turn is then accepted with probability p / envelope, nearly always, 
 replaced by a draw from p itself. That is rejection sampling, so the sweep is exact.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def deal_tokens(documents: Array, words: Array, n_documents: int, n_words: int) 
 
 
 @inlined
-def _count(tables: Tables, document: int, word: int, topic: int, change: int) -> None:
+def _count(tables: Tables, document: int, word: int, topic: int | np.uint32, change: int) -> None:
     tables.document_topic[document, topic] += change
     tables.word_topic[word, topic] += change
 
@@ -254,7 +254,10 @@ def sweep_dense(
     documents, words, starts = tokens
     topics, totals = tables.topics, tables.totals
     envelope, weights = _new_envelope(priors), np.empty(len(totals))
-    used = free = 0
+    # Unsigned indices spare each look-up the test for a negative one.
+    i: Any
+    used: Any = 0
+    free = 0
     for k in range(len(totals)):
         used = k + 1 if priors.alpha[k] > 0 else used
         free += priors.alpha[k] == 0

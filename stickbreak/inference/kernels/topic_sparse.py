@@ -85,7 +85,7 @@ def _pick_any_topic(factor: Array, width: int, running: Array, uniform: float) -
 
 
 @inlined
-def _find(lists: WordLists, word: int, topic: int) -> int:
+def _find(lists: WordLists, word: int, topic: int | np.uint32) -> int:
     """Return the entry of a topic in a word's list, or the first unused one."""
     start, length = lists.starts[word], lists.lengths[word]
     for j in range(0, length, LANES):
