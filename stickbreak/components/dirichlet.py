@@ -244,7 +244,7 @@ def _update(
         return
     terms = np.empty((len(slots) * len(state.widths) + _TALLIED, 4))
     tally = np.zeros(_TALLIED)
-    used = np.int64(0)
+    used: Any = np.int64(0)
     for slot in slots:
         for feature in range(len(state.widths)):
             count, is_outcome = state.stats[slot, feature], feature < state.starts[-1]

@@ -263,7 +263,7 @@ def _condition(state: GaussianState, slot: int, row: int) -> tuple[int, float]:
         pulls[a] = _pull(root, y, state.gaps[a])
         for c in range(a + 1):
             v[a, c] = _precision(root, state.gaps[a], state.gaps[c])
-    log_det = _invert_cholesky(v, np.int64(0), count)
+    log_det = _invert_cholesky(v, np.int64(0), count)  # type: ignore[arg-type]
     for a in range(count):
         u = 0.0
         for c in range(a + 1):
@@ -372,7 +372,7 @@ def _update(
         floor, excess = state.floor[j], state.excess[j]
         if excess > 0 and len(slots) > 0:
             power, rate = _hyper_likelihood(state, slots, j)
-            set_term(terms, np.int64(0), power, 1.0, floor / excess, 1.0)
+            set_term(terms, np.int64(0), power, 1.0, floor / excess, 1.0)  # type: ignore[arg-type]
             above = max((state.hyper[j] - floor) / excess, 1e-15)
             above = update_concentration(rng, above, terms, 1.0, 1 + excess * rate)
             state.hyper[j] = floor + excess * above

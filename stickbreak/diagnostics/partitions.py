@@ -127,7 +127,7 @@ def _descend(
     while True:
         labels = np.unique(labels, return_inverse=True)[1]
         # The last column is an empty cluster, for a row to open.
-        tables = overlaps(draws, labels, multiplicity, (slots, labels.max() + 2))
+        tables = overlaps(draws, labels, multiplicity, (slots, int(labels.max()) + 2))
         sizes = tables[0].sum(axis=0)
         if _move_rows(by_row, labels, multiplicity, tables, sizes, f, -1):
             continue

@@ -99,7 +99,8 @@ class Ascent:
         self.model, self.rng, self.tick, self.passes_left = model, rng, tick, max_passes
         self.data, self.state = data, model.component.new_state(data, 32)
         self.n_rows, self.rows = len(data), np.arange(len(data))
-        self.alpha = float(getattr(model.concentration, "mean", model.concentration))
+        prior = model.concentration
+        self.alpha = prior.mean if isinstance(prior, Gamma) else prior
         self.prior_term = 0.0
         self.bounds: list[float] = []
 

@@ -84,7 +84,9 @@ class MixtureSampler(Sampler[MixtureState]):
     ) -> MixtureState:
         """Return the chain with this component state, and each row in the given slot (or −1)."""
         prior, process = self.model.concentration, self.model.process
-        learned = isinstance(prior, Gamma)
+        first, shape, rate = (
+            (prior.mean, prior.shape, prior.rate) if isinstance(prior, Gamma) else (prior, 0.0, 0.0)
+        )
         n_slots = len(getattr(component, self.component.slot_fields[0]))
         sizes = np.bincount(assignments[assignments >= 0], minlength=n_slots)
         seating = Seating(
@@ -92,11 +94,11 @@ class MixtureSampler(Sampler[MixtureState]):
             sizes=sizes,
             slots=np.argsort(sizes == 0, kind="stable"),
             count=np.array([np.count_nonzero(sizes)]),
-            alpha=np.array([alpha or getattr(prior, "mean", prior)]),
+            alpha=np.array([alpha or first]),
             discount=process["discount"],
             limit=process["n_components"] or 0,
-            shape=prior.shape if learned else 0.0,
-            rate=prior.rate if learned else 0.0,
+            shape=shape,
+            rate=rate,
         )
         return self._with_room(MixtureState(component, seating, np.zeros(n_slots), 0.0))
 

@@ -38,7 +38,7 @@ def _seat(
     largest = logs.max(axis=1, keepdims=True)
     below = np.exp(logs - largest).cumsum(axis=1)
     heights = rng.random((n_draws, 1, len(data))) * below[:, -1:]
-    seats = (heights >= below[:, :-1]).sum(axis=1, dtype=label_type(n_slots))
+    seats: Array = (heights >= below[:, :-1]).sum(axis=1, dtype=label_type(n_slots))
     return seats, (largest + np.log(below[:, -1:])).sum(axis=(1, 2))
 
 

@@ -63,7 +63,7 @@ def _draw(model: Mixture, n_rows: int, best: Optimum, settings: Settings) -> tup
     stride = budget_stride(1, settings.draws, 2.0 * n_rows + 16.0 * state.stats[:k].size)
     n = -(-settings.draws // stride)
 
-    assignments = np.empty((n, n_rows), label_type(k))
+    assignments: Array = np.empty((n, n_rows), label_type(k))
     log_weights = expected_log_weights(model, best.sizes, best.alpha)
     for_state(draw_assignments, state)(state, rng, log_weights, assignments)
     sizes = np.array([np.bincount(seats, minlength=k) for seats in assignments])

@@ -86,7 +86,7 @@ def clusters(
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
         for k in np.flatnonzero(np.bincount(labels)[: len(means)] >= _ELLIPSE_ROWS):
             covariance = covariances[k][np.ix_(pair, pair)]
-            _draw_ellipse(axes, means[k, list(pair)], covariance, radius, colour(k))
+            _draw_ellipse(axes, means[k, list(pair)], covariance, radius, colour(int(k)))
     key = _legend(labels)
     if (uncertainty > 0.2).any():
         key.append(

@@ -94,7 +94,7 @@ class MixtureTables(Fit):
 
     def _by_cluster(self, name: str) -> xr.DataArray:
         """Return a variable's draws for the numbered clusters."""
-        return self.idata["posterior"][name].isel(cluster=slice(self.partition.n_clusters))
+        return self.idata["posterior"].dataset[name].isel(cluster=slice(self.partition.n_clusters))
 
     def parameters(self, name: str | None = None, ci_prob: float = CI_PROB) -> pd.DataFrame:
         """Return the mean, sd and interval of one parameter of each cluster, in the data's units.
@@ -176,7 +176,7 @@ class MixtureTables(Fit):
 
         `parameters` gives any parameter in full.
         """
-        posterior = self.idata["posterior"]
+        posterior = self.idata["posterior"].dataset
         rows = {
             name: posterior[name].values for name in ("n_clusters", "alpha") if name in posterior
         }

@@ -35,7 +35,7 @@ def assemble(model: Mixture, data: Any, settings: Settings, draws: Draws) -> Mix
         if name in draws.values:
             posterior[name] = draws.values[name]
     table = observed(data)
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": posterior,
         "traces": draws.traces if draws.stride > 1 else {},
         "sample_stats": draws.stats,

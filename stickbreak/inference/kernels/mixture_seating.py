@@ -29,7 +29,7 @@ class Seating(NamedTuple):
     assignments: Array
     sizes: Array
     slots: Array
-    count: Array
+    count: Array  # type: ignore[assignment]
     alpha: Array
     discount: float
     #: The number of components L of a finite mixture, and otherwise 0.

@@ -78,8 +78,8 @@ def reassign(
     ``overlap`` (unless that is empty). Returns the learned prior's term of the bound.
     """
     state, n_clusters = refer(state), len(log_weights)
-    slots, active = np.arange(n_clusters), np.empty(n_clusters, np.int64)
-    block = np.empty((n_clusters, op.BLOCK))
+    slots: Array = np.arange(n_clusters)
+    block, active = np.empty((n_clusters, op.BLOCK)), np.empty(n_clusters, np.int64)
     shares, logs = np.empty(n_clusters), np.empty(n_clusters)
     _expect(state, slots)
     for slot in slots:
