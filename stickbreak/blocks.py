@@ -3,8 +3,8 @@
 Each is called inside ``with pm.Model():``, and supports prior and posterior predictive sampling.
 """
 
-from stickbreak.models.dirichlet_block import log_dirichlet, log_multinomial
 from stickbreak.models.sparse_block import sparse_dirichlet_multinomial
 from stickbreak.models.stick_block import log_stick_breaking
+from stickbreak.processes.dirichlet_block import log_dirichlet, log_multinomial
 
-__all__ = ["log_dirichlet", "log_multinomial", "sparse_dirichlet_multinomial", "log_stick_breaking"]
+__all__ = ["log_dirichlet", "log_multinomial", "log_stick_breaking", "sparse_dirichlet_multinomial"]

@@ -77,7 +77,7 @@ class DirichletComponent(Component):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from stickbreak.models.dirichlet_block import log_dirichlet
+        from stickbreak.processes.dirichlet_block import log_dirichlet
 
         eta = self.eta
         if isinstance(eta, Gamma):

@@ -162,7 +162,7 @@ class OverdispersedMultinomial(Component):
     def pymc_term(self, data: Counts) -> Any:
         import pymc as pm
 
-        from stickbreak.models.dirichlet_block import log_dirichlet
+        from stickbreak.processes.dirichlet_block import log_dirichlet
 
         prior, dims = self.prior, ("cluster", "category")
         alpha = np.full(len(data.categories), prior.alpha)

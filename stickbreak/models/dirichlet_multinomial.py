@@ -128,7 +128,7 @@ class DirichletMultinomial(Model):
         import pymc as pm
         import pytensor
 
-        from stickbreak.models.dirichlet_block import log_dirichlet, log_multinomial
+        from stickbreak.processes.dirichlet_block import log_dirichlet, log_multinomial
 
         counts = self.prepare(data)
         with pm.Model(coords={"category": list(counts.categories)}) as model:

@@ -86,8 +86,8 @@ class HDP(topic.TopicModel):
         """Return the truncated PyMC model, with each token's topic summed out."""
         import pymc as pm
 
-        from stickbreak.models.dirichlet_block import log_dirichlet
         from stickbreak.models.stick_block import log_stick_breaking
+        from stickbreak.processes.dirichlet_block import log_dirichlet
 
         corpus, model, n_topics = self.prepare(data), self.resolve(), self.n_sticks
         with pm.Model(coords=topic.pymc_coords(corpus, n_topics)) as graph:

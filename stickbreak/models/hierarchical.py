@@ -146,8 +146,8 @@ class HierarchicalDirichletMultinomial(Model):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from stickbreak.models.dirichlet_block import log_dirichlet
         from stickbreak.models.sparse_block import sparse_dirichlet_multinomial
+        from stickbreak.processes.dirichlet_block import log_dirichlet
 
         table = self.prepare(data, covariates)
         counts, groups, design, basis = layout_of(table)

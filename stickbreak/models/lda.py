@@ -136,7 +136,7 @@ class LDA(topic.TopicModel):
         """Return the PyMC model, with each token's topic summed out."""
         import pymc as pm
 
-        from stickbreak.models.dirichlet_block import log_dirichlet
+        from stickbreak.processes.dirichlet_block import log_dirichlet
 
         corpus = self.prepare(data)
         model, n_topics = self.resolve(corpus), self.n_topics

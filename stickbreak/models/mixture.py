@@ -206,7 +206,7 @@ class FiniteMixture(Mixture):
         return self.n_components
 
     def _log_weights(self, alpha: Any) -> Any:
-        from stickbreak.models.dirichlet_block import log_dirichlet
+        from stickbreak.processes.dirichlet_block import log_dirichlet
 
         shares = np.full(self.n_components, 1 / self.n_components)
         return log_dirichlet("log_weights", alpha * shares, dims="cluster")

@@ -8,8 +8,8 @@ import pytensor.tensor as pt
 
 from stickbreak.errors import InputError
 from stickbreak.limits import whole_number
-from stickbreak.models.dirichlet_block import log_dirichlet
 from stickbreak.processes.arguments import as_pitman_yor
+from stickbreak.processes.dirichlet_block import log_dirichlet
 
 
 def log_stick_breaking(

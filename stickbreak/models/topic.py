@@ -131,7 +131,7 @@ class TopicModel(Model):
         """
         import pymc as pm
 
-        from stickbreak.models.dirichlet_block import log_dirichlet
+        from stickbreak.processes.dirichlet_block import log_dirichlet
 
         seeds = self.word_prior(corpus.vocabulary)
         seeds.resize(n_topics, len(corpus.vocabulary))

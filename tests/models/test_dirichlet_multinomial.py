@@ -7,7 +7,7 @@ from scipy import integrate, sparse, special, stats
 from support.monte_carlo import assert_mean
 
 import stickbreak as sb
-from stickbreak.models.dirichlet_block import log_dirichlet, log_multinomial
+from stickbreak.processes.dirichlet_block import log_dirichlet, log_multinomial
 
 COLOURS = {"red": 100, "green": 300, "blue": 200}
 SPARSE = [10, 3] + [0] * 18
