@@ -39,12 +39,13 @@ def plot_ranks(ranks: pd.DataFrame, p_values: pd.Series, passed: pd.Series) -> F
     for panel, name in zip(axes, shown, strict=True):
         data = xr.Dataset({"rank": (("chain", "draw"), ranks[name].to_numpy()[None])})
         places = xr.DataTree(xr.Dataset({"figure": _boxed(picture), "plot": _boxed(panel)}))
-        hidden: Any = ("suspicious_points", "p_value_text", "title", "xlabel", "ylabel")
-        line = {"color": PALETTE[0] if passed[name] else FAULT}
+        hidden = ("suspicious_points", "p_value_text", "title", "xlabel", "ylabel")
+        visuals: Any = dict.fromkeys(hidden, False)
+        visuals["ecdf_lines"] = {"color": PALETTE[0] if passed[name] else FAULT}
         arviz_plots.plot_ecdf_pit(
             xr.DataTree.from_dict({"prior_sbc": data}),
             plot_collection=arviz_plots.PlotCollection(data, places, backend="matplotlib"),
-            visuals={"ecdf_lines": line} | dict.fromkeys(hidden, False),
+            visuals=visuals,
         )
         verdict = "" if passed[name] else f"\nnot uniform: p = {p_values[name]:.1g}"
         panel.set_title(title(name) + verdict, fontsize=9, color=INK if passed[name] else FAULT)
