@@ -12,7 +12,7 @@ from harness import main, row, timed
 
 import stickbreak as sb
 
-OPTIONS = {"random_seed": 1, "progressbar": False}
+OPTIONS = {"random_seed": 1, "progressbar": False, "cores": 2}
 
 
 def fit(model, data, **options):
@@ -71,7 +71,7 @@ def galaxies(data, quick):
             mean = pm.Deterministic("mean", y.mean() + 2**0.5 * sd * pm.Normal("z", shape=20))
             pm.NormalMixture("y", w=weights, mu=mean, sigma=sd, observed=y)
             return pm.sample(
-                chains=4, nuts_sampler="nutpie", random_seed=seed, quiet=True, **length
+                chains=4, cores=2, nuts_sampler="nutpie", random_seed=seed, quiet=True, **length
             ).posterior
 
     def peer(seed):

@@ -70,22 +70,24 @@ def tasks(folder, quick):
 
 
 def _our_sweeps(corpus, n_topics):
-    """Return the seconds of sweeps 41 to 50 from a random start."""
+    """Return the seconds of sweeps 41 to 50 from a random start, and of one log likelihood,
+    which MALLET computes after every ten."""
     sampler = LDASampler(sb.LDA(n_topics, ALPHA, ETA), corpus, Settings("gibbs", 1, tune=50))
     rng = np.random.default_rng(1)
     topics = rng.integers(n_topics, size=corpus.lengths.sum(), dtype=np.uint32)
     state = sampler.state_of(topics, np.full(n_topics, ALPHA), ETA)
-    return sum([timed(sampler.sweep, state, rng, index)[0] for index in range(50)][40:])
+    last_ten = [timed(sampler.sweep, state, rng, index)[0] for index in range(50)][40:]
+    return sum(last_ten) + timed(sampler.record, state)[0]
 
 
 def sweeps(folder, quick):
-    """One thread each. MALLET's sweep, like ours, speeds up as it goes; tomotopy's does not."""
+    """One thread each, and the same ten sweeps."""
     for task in tasks(folder, quick):
         matrix, millions = task.train.matrix, 10 * task.train.lengths.sum() / 1e6
         for k in (20, 100, 500):
             ours = millions / _our_sweeps(task.train, k)
             model = peers.tomotopy_lda(matrix, k, ALPHA, ETA)
-            model.train(5, workers=1)
+            model.train(40, workers=1)
             dense = millions / timed(model.train, 10, workers=1)[0]
             sparse = millions / peers.mallet(matrix, k, alpha=k * ALPHA, num_iterations=50)[1]
             row(
@@ -166,7 +168,7 @@ def defaults(folder, quick):
 
 
 def hdp(folder, quick):
-    """The peer has 20 s on two threads. One chain of ours is lengthened until it does as well."""
+    """The goal is within 1% of the peer's best in 20 s on two threads. We lengthen one chain."""
     for task in tasks(folder, quick):
         model = tp.HDPModel(initial_k=20, alpha=1, gamma=1, eta=ETA, seed=1)
         model.optim_interval = 0
@@ -175,7 +177,8 @@ def hdp(folder, quick):
         while spent < (0.5 if quick else 20):
             spent += timed(model.train, 20, workers=2)[0]
             path.append((task.perplexity(*peers.tomotopy_topics(model)), spent))
-        goal, theirs = min(path)
+        goal = 1.01 * min(path)[0]
+        theirs = next(spent for score, spent in path if score <= goal)
         for tune in 5 * 2 ** np.arange(6):
             options = {"chains": 1, "tune": tune, "draws": 5}
             seconds, result = timed(fit, sb.HDP(1, 1, ETA), task.train, **options)

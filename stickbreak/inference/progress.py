@@ -4,12 +4,31 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
 from tqdm import tqdm
 
 from stickbreak.inference.runner import Settings
+
+
+@contextmanager
+def noting_interrupt(stop: threading.Event) -> Iterator[None]:
+    """Make Ctrl-C set ``stop``, and interrupt only if that is set already."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def request_stop(number: int, frame: FrameType | None) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    previous = signal.signal(signal.SIGINT, request_stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 class Progress:
@@ -40,20 +59,6 @@ class Progress:
         self.stop.set()
         self._bar.close()
 
-    @contextmanager
-    def stopping_on_interrupt(self) -> Iterator[None]:
+    def stopping_on_interrupt(self) -> AbstractContextManager[None]:
         """Turn the first Ctrl-C into a request to stop. A second one interrupts as usual."""
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-
-        def request_stop(number: int, frame: FrameType | None) -> None:
-            if self.stop.is_set():
-                raise KeyboardInterrupt
-            self.stop.set()
-
-        previous = signal.signal(signal.SIGINT, request_stop)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, previous)
+        return noting_interrupt(self.stop)

@@ -10,7 +10,7 @@ from stickbreak.processes.compiled import Array
 
 def join(blocks: Sequence[Array], axis: int = 0) -> Array:
     """Concatenate arrays along ``axis``, padding the end of every other axis with zeros."""
-    shape = np.max([block.shape for block in blocks], axis=0)
+    shape = list(map(max, zip(*(block.shape for block in blocks), strict=True)))
     shape[axis] = sum(block.shape[axis] for block in blocks)
     joined = np.zeros(shape, blocks[0].dtype)
     start = 0

@@ -1,6 +1,7 @@
 """Violins of each category's probability, against its prior."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,7 +17,7 @@ MOST_VIOLINS = 20
 _HALF_WIDTH = 0.42
 
 
-def _violin(axes: Axes, position: int, draws: Array, right: float, **style: object) -> None:
+def _violin(axes: Axes, position: int, draws: Array, right: float, **style: Any) -> None:
     """Draw a smoothed histogram of the draws below ``right``, mirrored about ``position``."""
     from scipy.ndimage import gaussian_filter1d
 

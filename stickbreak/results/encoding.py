@@ -169,7 +169,7 @@ def _build_record(module: str, name: str, values: dict[str, Any]) -> Any:
             "If that is a component of your own, import it first."
         )
     if issubclass(kind, tuple):
-        return tuple.__new__(kind, [values[field] for field in kind._fields])  # type: ignore[attr-defined]
+        return tuple.__new__(kind, [values[field] for field in kind._fields])
     record = object.__new__(kind)
     for field in dataclasses.fields(kind):
         if field.name in values or field.default is dataclasses.MISSING:
@@ -177,6 +177,16 @@ def _build_record(module: str, name: str, values: dict[str, Any]) -> Any:
     if hasattr(record, "__post_init__"):
         record.__post_init__()
     return record
+
+
+def _items(array: Array) -> Any:
+    """Return an array's objects. Times of one kind go together, and not in an array each."""
+    items = array.ravel().tolist()
+    if items and isinstance(items[0], pd.Timestamp | pd.Timedelta | pd.Period):
+        kinds = {(type(x), getattr(x, "tz", None), getattr(x, "freq", None)) for x in items}
+        if len(kinds) == 1:
+            return pd.array(items)
+    return items
 
 
 class Encoder:
@@ -204,7 +214,7 @@ class Encoder:
     def _array(self, array: Array) -> list[Any]:
         """Refer to an array. One that stands in several places is kept once."""
         if array.dtype.kind in "OUST":
-            return ["objects", array.dtype.str, self(array.shape), self(array.ravel().tolist())]
+            return ["objects", array.dtype.str, self(array.shape), self(_items(array))]
         if id(array) not in self._positions:
             self._positions[id(array)] = len(self.arrays)
             self.arrays.append(array)

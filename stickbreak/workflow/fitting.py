@@ -5,12 +5,15 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, wraps
 from os import PathLike
+from threading import Event
 from typing import Any
 
 from stickbreak.errors import InputError
+from stickbreak.inference.progress import noting_interrupt
 from stickbreak.limits import positive_number
 from stickbreak.models.base import Model, RandomSeed
 from stickbreak.results.atomic import require_writable
@@ -30,8 +33,11 @@ from stickbreak.workflow.options import (
 type FilePath = str | PathLike[str]
 
 
-def _execute(run: Checkpoint, checkpoint: FilePath | None) -> Fit:
-    """Take a run from where it stands to the end that its settings ask for."""
+def _execute(run: Checkpoint, checkpoint: FilePath | None, stop: Event) -> Fit:
+    """Take a run from where it stands to the end that its settings ask for, and check it.
+
+    Once the draws are made, a first Ctrl-C only sets ``stop``, so that they are not lost.
+    """
     write = None if checkpoint is None else partial(run.write, require_writable(checkpoint))
     runner = choose_runner(run.model, run.settings.method)[1]
     settings = replace(run.settings, earlier=run.draws, checkpoint=write)
@@ -41,7 +47,10 @@ def _execute(run: Checkpoint, checkpoint: FilePath | None) -> Fit:
         # A time budget is a planned end, so what was drawn within it is a whole run.
         made = (draws.chains[0].sweeps - settings.tune) // settings.thin
         settings, draws = replace(settings, draws=made), replace(draws, complete=True)
-    return family_of(run.model).assemble(run.model, run.data, settings, draws)
+    with noting_interrupt(stop):
+        result = family_of(run.model).assemble(run.model, run.data, settings, draws)
+        _ = result.verdict
+    return result
 
 
 def _finish(
@@ -52,17 +61,21 @@ def _finish(
     A failed run may grow to ``most_draws``. With a time budget, any run grows until it is ok.
     """
     deadline = time.monotonic() + (math.inf if until_ok is None else until_ok)
-    settings = replace(run.settings, deadline=deadline)
-    while True:
-        result = _execute(replace(run, settings=settings), checkpoint)
+    settings, stop = replace(run.settings, deadline=deadline), Event()
+
+    def wants_more(result: Fit) -> bool:
         if until_ok is None:
-            go_on = settings.draws < most_draws and result.verdict.status == "failed"
-        else:
-            go_on = time.monotonic() < deadline and not result.verdict.ok
-        if not (go_on and result.complete):
-            return result
-        run = replace(run, draws=result.resumable())
-        settings = replace(settings, draws=2 * settings.draws)
+            return settings.draws < most_draws and result.verdict.status == "failed"
+        return time.monotonic() < deadline and not result.verdict.ok
+
+    result = _execute(replace(run, settings=settings), checkpoint, stop)
+    # If a longer run is interrupted or does not fit in memory, the last one stands.
+    with suppress(KeyboardInterrupt, InputError):
+        while result.complete and wants_more(result) and not stop.is_set():
+            settings = replace(settings, draws=2 * settings.draws)
+            longer = replace(run, settings=settings, draws=result.resumable())
+            result = _execute(longer, checkpoint, stop)
+    return result
 
 
 def _time_budget(until_ok: float | None) -> float | None:

@@ -41,9 +41,9 @@ def _n_fixed(model: Any) -> int:
     """Return how many labels, from the first, have a meaning of their own and so keep it."""
     if isinstance(model, HDP):
         return 1
-    if isinstance(model.alpha, tuple) and len(set(model.alpha)) > 1:
-        return model.n_topics
-    return len(model.seed_words or ())
+    alpha = model.alpha if isinstance(model.alpha, tuple) else ()
+    unlike_last = [topic + 1 for topic, own in enumerate(alpha) if own != alpha[-1]]
+    return max([len(model.seed_words or ()), *unlike_last])
 
 
 def _best_chain(draws: Draws) -> int:

@@ -12,7 +12,6 @@ from stickbreak.inference.kernels.topic_dense import BATCH
 from stickbreak.inference.runner import Settings
 from stickbreak.inference.topic_gibbs import LDASampler
 from stickbreak.inference.topic_hdp import HDPSampler
-from stickbreak.models.topic_collapsed import log_joint
 
 SWEEPS = pytest.mark.parametrize("sparse", [False, True], ids=["dense", "sparse"])
 FOUR_DOCUMENTS = ["ipad apple itunes", "apple mirror queen", "queen joker ladygaga"]
@@ -168,5 +167,9 @@ def test_the_recorded_likelihood_is_that_of_the_words_given_their_topics():
     model = sb.LDA(2, 0.5, 0.3, seed_words={"x": ["b"]}, seed_weight=2)
     sampler, state = next(chain(model, corpus, 1))
     eta = 0.3 + np.array([[0, 2, 0], [0, 0, 0]])
-    expected = log_joint([[0, 0]], state.tables.word_topic[:, :2].T, 1.0, eta)
+    counts = state.tables.word_topic[:, :2].T
+    expected = (special.gammaln(eta + counts) - special.gammaln(eta)).sum()
+    expected -= (
+        special.gammaln((eta + counts).sum(axis=1)) - special.gammaln(eta.sum(axis=1))
+    ).sum()
     assert sampler.record(state)["log_likelihood"] == pytest.approx(expected)

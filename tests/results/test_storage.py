@@ -128,3 +128,13 @@ def test_foreign_and_newer_files_are_refused(saved, tmp_path):
 def test_a_file_can_name_only_our_own_records(module, name):
     with pytest.raises(ValueError, match="not part of stickbreak"):
         decode(["record", module, name, ["dict"]], None)
+
+
+@pytest.mark.parametrize(
+    "times", [pd.period_range("2020", periods=500), pd.date_range("2020", periods=500, tz="UTC")]
+)
+def test_many_time_labels_share_one_array(times):
+    encode = Encoder()
+    manifest = encode(times.to_numpy())
+    assert len(encode.arrays) == 1
+    assert list(decode(manifest, encode.arrays.__getitem__)) == list(times)

@@ -13,6 +13,7 @@ import stickbreak as sb
 from stickbreak.inference import mcmc
 from stickbreak.inference.progress import Progress
 from stickbreak.results.storage import read
+from stickbreak.workflow import mixture
 
 # Runs this short fail their checks, which is beside the point here.
 pytestmark = pytest.mark.filterwarnings("ignore::stickbreak.errors.CheckWarning")
@@ -117,3 +118,14 @@ def test_ctrl_c_keeps_the_draws_of_nuts(monkeypatch):
     draws = fit.idata["posterior"]["p"]
     assert 1000 < draws.sizes["draw"] < 500_000
     assert draws.sum("category").to_numpy() == pytest.approx(1)
+
+
+def test_ctrl_c_during_the_check_keeps_the_finished_run(monkeypatch):
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return assemble(*arguments)
+
+    assemble = mixture.assemble
+    monkeypatch.setattr(mixture, "assemble", interrupted)
+    fit = sb.fit(sb.DPMixture(), POINTS, draws=10, until_ok=600, **SHORT)
+    assert (fit.complete, fit.settings.draws) == (True, 10)
