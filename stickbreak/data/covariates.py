@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from stickbreak.data.cells import as_frame, require_columns, show_all
+from stickbreak.data.cells import as_frame, is_unlabelled, require_columns, show_all
 from stickbreak.data.counts import Counts, as_counts
 from stickbreak.errors import InputError
 
@@ -204,7 +204,27 @@ def pair_with_covariates(data: Any, covariates: Any, formula: str) -> tuple[Coun
             )
         data, covariates = data.drop(columns=columns), data[columns]
     counts = as_counts(data)
-    return counts, _match_rows(as_covariates(covariates, formula), counts.rows)
+    table = as_covariates(covariates, formula)
+    if counted := [name for name in table.columns if name in counts.categories]:
+        raise InputError(
+            f"Covariate {show_all(counted)} is also a column of the counts, so it would be counted "
+            "as a category. Drop it from the counts, or leave out covariates= to have it taken out."
+        )
+    matched = _match_rows(table, counts.rows)
+    labelled = _has_labels(data, counts.rows) and _has_labels(covariates, table.index)
+    if not labelled and not table.index.equals(counts.rows):
+        raise InputError(
+            "Of the counts and the covariates, one has no row labels and the other's are out of "
+            "order, so rows could be paired by position or by label. To pair them by position, "
+            "call .reset_index(drop=True) on the labelled one. Otherwise give both an index."
+        )
+    return counts, matched
+
+
+def _has_labels(source: Any, rows: pd.Index) -> bool:
+    """Tell whether ``rows`` came with ``source``, and are not just the positions of an array."""
+    is_pandas = isinstance(source, pd.Series | pd.DataFrame)
+    return is_pandas or rows.name is not None or not is_unlabelled(rows)
 
 
 def _levels(column: pd.Series) -> pd.Index:

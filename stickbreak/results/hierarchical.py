@@ -148,9 +148,10 @@ class HierarchicalFit(Fit):
     def effects(self, ci_prob: float = CI_PROB) -> pd.DataFrame:
         """Return how each covariate changes each category's expected share.
 
-        A level is compared with the first level, and a number is raised by one standard
-        deviation. The change is averaged over the fitted rows, whose other covariates keep their
-        values. It is on the scale of shares (0.01 is one percentage point), and sums to zero over
+        A level is compared with the first level, and a number with two values with the lower one.
+        Any other number moves from half a standard deviation below its value to half above.
+        The change is averaged over the fitted rows, whose other covariates keep their values.
+        It is on the scale of shares (0.01 is one percentage point), and sums to zero over
         the categories. ``p_increase`` is the posterior probability that it is positive.
         """
         self._require_formula()

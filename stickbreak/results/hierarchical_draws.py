@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from stickbreak.components.overdispersed_terms import draw_rows, log_pmf
 from stickbreak.data.covariates import CovariateCounts
+from stickbreak.diagnostics.partitions import spaced
 from stickbreak.processes.compiled import Array
 
 #: The most covariate patterns over which an effect is averaged.
@@ -102,8 +103,7 @@ class ShareDraws:
     def average_shares(self, x: Array) -> Array:
         """Return the expected shares (draw, category), averaged over rows."""
         if len(np.unique(x, axis=0)) > _MOST_PATTERNS:
-            middles = (2 * np.arange(_MOST_PATTERNS) + 1) * len(x) // (2 * _MOST_PATTERNS)
-            x = x[middles]
+            x = x[spaced(len(x), _MOST_PATTERNS)]
         total = np.zeros_like(self.proportions)
         for rows, shares in self.by_pattern(x):
             total += len(rows) / len(x) * shares

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 from stickbreak.data.covariates import Design, as_covariates, pair_with_covariates, parse_formula
 from stickbreak.errors import InputError
@@ -95,6 +96,23 @@ def test_rows_are_matched_by_label():
     assert table["age"].tolist() == TABLE["age"].tolist()
 
 
+def test_rows_without_labels_are_not_matched_to_a_shuffled_index():
+    ordered = COUNTS.join(TABLE).reset_index(drop=True)
+    shuffled = ordered.sort_values("age")
+    counts, ages = shuffled[["x", "y"]], shuffled[["age"]]
+    for pair in (
+        (counts.to_numpy(), ages),
+        (csr_array(counts.to_numpy()), ages),
+        (counts, {"age": ages["age"].to_numpy()}),
+    ):
+        with pytest.raises(InputError, match="reset_index"):
+            pair_with_covariates(*pair, "age")
+    by_position = pair_with_covariates(counts.to_numpy(), ages.reset_index(drop=True), "age")[1]
+    assert by_position["age"].tolist() == ages["age"].tolist()
+    by_label = pair_with_covariates(ordered[["x", "y"]], ages, "age")[1]
+    assert by_label["age"].tolist() == ordered["age"].tolist()
+
+
 def test_one_table_may_hold_counts_and_covariates():
     counts, table = pair_with_covariates(COUNTS.join(TABLE[["dose"]]), None, "dose")
     assert (list(counts.categories), list(table)) == (["x", "y"], ["dose"])
@@ -111,6 +129,7 @@ def test_one_table_may_hold_counts_and_covariates():
         (COUNTS, TABLE.assign(age=TABLE.age.mask(TABLE.age == 41)), "'age' is missing.*'r2'"),
         (COUNTS, TABLE.assign(age=np.inf), "infinite"),
         (COUNTS, TABLE[["site"]], "no column 'age'"),
+        (COUNTS.join(TABLE[["age"]]), TABLE, "'age' is also a column of the counts"),
         (COUNTS, None, "needs covariates="),
     ],
 )
