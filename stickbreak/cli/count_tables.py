@@ -18,7 +18,7 @@ from stickbreak.cli.inputs import (
     refuse,
     respell,
 )
-from stickbreak.data.cells import require_unique, show, show_all
+from stickbreak.data.cells import is_unlabelled, require_unique, show, show_all
 from stickbreak.data.columns import (
     find_columns,
     is_id_name,
@@ -62,7 +62,7 @@ def load_counts(
         names = counts.categories.map(as_written)
         counts = Counts.from_matrix(counts.matrix, rows=counts.rows, categories=names)
         _note_look_alikes(names, account)
-    elif categories.dtype.kind in "iu":
+    elif is_unlabelled(categories):
         counts = _by_number(counts, categories)
     else:
         named = pd.Index(respell(counts.categories.to_series(), categories))
@@ -194,7 +194,9 @@ def _covariates(
 ) -> pd.DataFrame:
     """Return covariates from their own file, by the column that holds the ids of the counts."""
     path = Path(options.covariates)
-    table = read_table(path, decimal=options.decimal, encoding=options.encoding)
+    table = read_table(
+        path, decimal=options.decimal, encoding=options.encoding, missing=options.missing
+    )
     rows = counts.rows.to_series()
     for name in sorted(table.columns, key=lambda name: name != counts.rows.name):
         ids = respell(table[name], counts.rows)
@@ -208,7 +210,7 @@ def _covariates(
 
 
 def _by_number(counts: Counts, categories: pd.Index) -> Counts:
-    """Match a fit's numbered categories: by number if the file has them, or else by position."""
+    """Match an unlabelled fit's categories: by number if the file has them, or else by position."""
     named = pd.Index(respell(counts.categories.to_series(), categories))
     matched = named if named.isin(categories).all() else None
     return Counts.from_matrix(counts.matrix, rows=counts.rows, categories=matched)

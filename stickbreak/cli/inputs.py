@@ -11,7 +11,7 @@ import pandas as pd
 
 from stickbreak.cli.terminal import fold
 from stickbreak.data.answers import as_answers
-from stickbreak.data.cells import show, show_all
+from stickbreak.data.cells import is_unlabelled, show, show_all
 from stickbreak.data.columns import (
     Kind,
     find_columns,
@@ -188,7 +188,7 @@ def load_rows(options: Namespace, kind: Kind | None, fitted: Any = None) -> tupl
         frame = choose_columns(table, options, kind, account, [], [])
         data = as_answers(frame) if kind == "answers" else as_measurements(frame)
     else:
-        if fitted.columns.dtype.kind in "iu":  # fitted from an array, so matched by position
+        if is_unlabelled(fitted.columns):  # fitted from an array, so matched by position
             frame = choose_columns(table, options, kind, account, [], [])
             frame = frame.set_axis(pd.RangeIndex(frame.shape[1]), axis=1)
         else:

@@ -26,8 +26,7 @@ def require_outputs(options: Namespace, endings: dict[str, tuple[str, ...]]) -> 
     ``endings`` gives each option that names an output, with the extensions it allows, if limited.
     """
     sources = [getattr(options, name, None) for name in ("file", "covariates", "vocabulary")]
-    if options.command != "resume":
-        sources.append(getattr(options, "fit", None))
+    fit = getattr(options, "fit", None)
     taken = {Path(path).resolve(): "an input" for path in sources if path is not None}
     for name, allowed in endings.items():
         if (path := getattr(options, name)) is None:
@@ -36,6 +35,9 @@ def require_outputs(options: Namespace, endings: dict[str, tuple[str, ...]]) -> 
             raise InputError(f"--{name} {path} must end in one of {', '.join(allowed)}.")
         if (target := require_writable(path)) in taken:
             raise InputError(f"--{name} {path} would overwrite {taken[target]}.")
+        continues_fit = options.command == "resume" and name in ("out", "checkpoint")
+        if fit is not None and target == Path(fit).resolve() and not continues_fit:
+            raise InputError(f"--{name} {path} would overwrite an input.")
         taken[target] = f"--{name}"
 
 

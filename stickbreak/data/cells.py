@@ -41,6 +41,19 @@ def is_unlabelled(labels: pd.Index) -> bool:
     return isinstance(labels, pd.RangeIndex) and labels.equals(pd.RangeIndex(len(labels)))
 
 
+def require_clear_positions(fitted: pd.Index) -> None:
+    """Refuse to match by position where the ``fitted`` labels are those positions, reordered.
+
+    pandas stores the labels 0, 1, 2, ... just as it stores no labels, so either may be meant.
+    """
+    positions = list(range(len(fitted)))
+    if list(fitted) != positions and set(fitted) == set(positions):
+        raise InputError(
+            f"The new columns 0, 1, ... may be labels or positions, since the fit's labels run "
+            f"{show_all(fitted)}. Give a Series or DataFrame with those labels in that order."
+        )
+
+
 def require_unique(labels: pd.Index, what: str) -> None:
     """Refuse repeated labels; ``what`` is their name in the singular."""
     if labels.has_duplicates:
@@ -148,4 +161,6 @@ def select_columns(frame: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
             f"The new rows have {frame.shape[1]} columns, but the fit has {len(columns)}: "
             f"{show_all(columns)}."
         )
+    if not named:
+        require_clear_positions(columns)
     return frame.set_axis(columns, axis=1)

@@ -67,6 +67,18 @@ def is_id_name(name: Hashable) -> bool:
     return bool(_ID_NAME.fullmatch(str(name)))
 
 
+def has_padded_codes(text: pd.Series) -> bool:
+    """Tell whether a column has leading zeros that mark codes, unlike the slip in 12, 05, 7."""
+    text = text.dropna()
+    digits = text[text.str.fullmatch(r"\d+")]
+    return bool(digits.str.match(r"0\d").any()) and bool(
+        is_id_name(text.name)
+        or _MAYBE_LABEL_NAME.fullmatch(str(text.name))
+        or digits.str.len().nunique() == 1
+        or digits.str.match(r"00\d|0\d{3}").any()
+    )
+
+
 def id_column(table: pd.DataFrame) -> Hashable | None:
     """Return the column that identifies the rows: one named as an id, or unique short text."""
     named = [name for name in table.columns if is_id_name(name)]
@@ -203,5 +215,7 @@ def _is_prose(cells: pd.Series) -> bool:
 def _nearly_numbers(cells: pd.Series) -> bool:
     """Tell whether most cells are numbers, with or without a unit, and not codes like 007."""
     text = cells.dropna().head(1000).astype(str).astype(object)
-    is_code = text.str.fullmatch(r"0\d+|\d{16,}|\d+\.\d+\.\d{2}(\d\d)?|\d+(st|nd|rd|th)")
-    return not is_code.any() and text.str.fullmatch(_NEARLY_NUMBER).mean() >= 0.5
+    is_code = text.str.fullmatch(r"\d{16,}|\d+\.\d+\.\d{2}(\d\d)?|\d+(st|nd|rd|th)")
+    if is_code.any() or has_padded_codes(text):
+        return False
+    return text.str.fullmatch(_NEARLY_NUMBER).mean() >= 0.5

@@ -19,6 +19,7 @@ from stickbreak.data.cells import (
     as_pandas,
     is_unlabelled,
     place,
+    require_clear_positions,
     require_columns,
     require_unique,
     show,
@@ -181,6 +182,8 @@ class Counts:
                     f"These counts have {len(self.categories)} unnamed categories, "
                     f"but {len(categories)} are expected: {show_all(categories)}."
                 )
+            if is_unlabelled(self.categories):
+                require_clear_positions(categories)
             return Counts(self.matrix, self.rows, categories)
         target = categories.get_indexer(self.categories)
         unknown = (target < 0) & (self.matrix.sum(axis=0) > 0)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stickbreak.data.cells import require_unique, show, show_all
-from stickbreak.data.columns import SURE_ID_NAME, is_id_name, plain_name
+from stickbreak.data.columns import SURE_ID_NAME, has_padded_codes, is_id_name, plain_name
 from stickbreak.data.numerals import NUMBER, as_text, read_numbers
 from stickbreak.data.totals import data_rows
 from stickbreak.errors import InputError
@@ -45,7 +45,8 @@ def tabulate(
     missing: list[str],
 ) -> pd.DataFrame:
     """Return the table in ``lines``. ``separator`` is None for the rows of a spreadsheet."""
-    filled = _filled(lines)
+    empty: list[int] = []
+    filled = _filled(lines, empty)
     head = [
         Line(number, [cell.strip() for cell in cells])
         for number, cells in islice(filled, SAMPLE_ROWS)
@@ -76,6 +77,13 @@ def tabulate(
     if not body:
         raise InputError(f"It has a header ({show_all(first.cells)}) but no rows.")
     columns = _columns(chain(body, filled), names, header, separator, missing)
+    if empty := sorted(number for number in empty if number > first.number):
+        logger.info(
+            "Skipped %s (%s). Row numbers skip empty lines too, so join results to the file by "
+            "an id, not by position.",
+            f"{len(empty):,} empty line{'s' * (len(empty) > 1)}",
+            show_all(empty, 20),
+        )
     if header and guessed and len(columns) == 1:
         ((name, cells),) = columns.items()
         if pc.index(cells, name).as_py() >= 0:  # it recurs further down, so it is a label
@@ -88,19 +96,25 @@ def tabulate(
     return _typed_without_totals(columns, decimal, separator, text)
 
 
-def _filled(lines: Iterable[Line]) -> Iterator[Line]:
-    """Yield the rows that are not blank, without the notes that stand apart below a table."""
+def _filled(lines: Iterable[Line], empty: list[int]) -> Iterator[Line]:
+    """Yield the rows that are not blank, without the notes that stand apart below a table.
+
+    ``empty`` receives the numbers of the blank lines, except bare line ends after the last row.
+    """
     notes: list[Line] = []
+    bare: list[int] = []
     last, apart = Line(0, []), False
     for line in lines:
         if not any(map(str.strip, line.cells)):
             apart = len(_used([last])) > 2
+            (empty if line.cells else bare).append(line.number)
         elif apart and _used([line]) == [0] and " " in line.cells[0].strip():
             notes.append(line)
         else:
             yield from notes
             yield line
-            notes, last, apart = [], line, False
+            empty += bare
+            notes, bare, last, apart = [], [], line, False
     if notes:
         logger.info("Skipped the notes below the table, from line %d.", notes[0].number)
 
@@ -144,16 +158,23 @@ def _is_header(first: Line, body: list[Line], width: int) -> bool:
     words = [(cell, column) for cell, column in pairs if not NUMBER.fullmatch(cell)]
     if not numbers:
         above_numbers = any(_names_column(cell, column) for cell, column in words)
-        return above_numbers or not all(cell in column for cell, column in words)
+        recurs = [cell in column for cell, column in words]
+        if not above_numbers and any(recurs) and not all(recurs):
+            raise _unclear_header(first)
+        return above_numbers or not all(recurs)
     corner_is_blank = not first.cells[0] and bool(body) and all(below[0])
     if corner_is_blank or any(_names_column(cell, column) for cell, column in words):
         return True
     if _may_be_names(numbers) and not any(cell in column for cell, column in words):
-        raise InputError(
-            f"Line {first.number} ({show_all(first.cells, 4)}) may be the header or data. "
-            "Say which with the header option (--header or --no-header)."
-        )
+        raise _unclear_header(first)
     return False
+
+
+def _unclear_header(first: Line) -> InputError:
+    return InputError(
+        f"Line {first.number} ({show_all(first.cells, 4)}) may be the header or data. "
+        "Say which with the header option (--header or --no-header)."
+    )
 
 
 def _names_column(word: str, column: list[str]) -> bool:
@@ -237,7 +258,16 @@ def numeric_columns(
         for name, cells in free.items()
         if SURE_ID_NAME.fullmatch(name) and not pc.all(pc.ascii_is_decimal(cells)).as_py()
     }
-    return read_numbers({x: free[x] for x in free if x not in ids}, decimal, separator)
+    free = {name: cells for name, cells in free.items() if name not in ids}
+    numbers = read_numbers(free, decimal, separator)
+    unpadded = {
+        name: pc.replace_substring_regex(cells, r"^0(\d+)$", r"\1")
+        for name, cells in free.items()
+        if name not in numbers
+        and pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py()
+        and not has_padded_codes(as_text(cells).rename(name))
+    }
+    return read_numbers(free | unpadded, decimal, separator) if unpadded else numbers
 
 
 def _typed_without_totals(

@@ -32,10 +32,10 @@ def _pseudo_count(name: str, value: object) -> float:
 
 
 def _as_pseudo_counts(alpha: Any) -> float | tuple[float, ...] | dict[Any, float]:
-    if isinstance(alpha, pd.Series) and not is_unlabelled(alpha.index):
+    if isinstance(alpha, pd.Series):
         require_unique(alpha.index, "category of alpha")
         alpha = alpha.to_dict()
-    if isinstance(alpha, np.ndarray | pd.Series):
+    if isinstance(alpha, np.ndarray):
         alpha = alpha.tolist()
     if not isinstance(alpha, Mapping | list | tuple):
         return _pseudo_count("alpha", alpha)
@@ -62,7 +62,7 @@ class DirichletMultinomial(Model):
     ----------
     alpha
         The pseudo-count of each category: one number for all, a vector in the order of the
-        categories, or a mapping by name, which may add categories that have not been seen.
+        categories, or a mapping or Series by name, which may add categories not yet seen.
 
     Examples
     --------
@@ -79,6 +79,12 @@ class DirichletMultinomial(Model):
     def _validate(self, data: Any) -> Counts:
         counts = as_counts(data)
         seen = counts.categories
+        adds_unseen = isinstance(self.alpha, dict) and seen[0] in self.alpha and len(self.alpha) > 1
+        if isinstance(data, pd.DataFrame) and len(seen) == 1 < len(counts) and not adds_unseen:
+            raise InputError(
+                f"The table has one column, so {show(seen[0])} would be the only category. "
+                f"If each row is a category, pass table[{show(seen[0])}]."
+            )
         if isinstance(self.alpha, tuple) and len(self.alpha) != len(seen):
             raise InputError(
                 f"alpha has {len(self.alpha)} entries, but the data has {len(seen)} categories: "
@@ -93,7 +99,10 @@ class DirichletMultinomial(Model):
             return counts.align(seen.append(unseen)) if len(unseen) else counts
         if is_unlabelled(seen):
             return counts.align(declared)
-        raise InputError(f"alpha has no pseudo-count for {show_all(pd.Index(missing))}.")
+        raise InputError(
+            f"alpha has no pseudo-count for {show_all(pd.Index(missing))}. "
+            "To match by position and not by name, give alpha as a list."
+        )
 
     def prior(self, data: Any) -> pd.Series:
         """Return the prior's pseudo-count for each category of ``data``."""

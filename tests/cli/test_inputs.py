@@ -4,6 +4,7 @@ import pytest
 from stickbreak.cli.count_tables import load_counts
 from stickbreak.cli.documents import load_documents
 from stickbreak.cli.inputs import load_rows
+from stickbreak.cli.outputs import require_outputs
 from stickbreak.cli.parser import build_parser
 from stickbreak.data.answers import Answers, as_answers
 from stickbreak.data.measurements import Measurements, as_measurements
@@ -177,3 +178,44 @@ def test_documents_in_every_layout(options, name, content):
     assert corpus.matrix.toarray().tolist() == [[1, 1], [2, 0]]
     new, _ = load_documents(options("predict fit.nc", content, name=name), corpus)
     assert (new.matrix != corpus.matrix).nnz == 0
+
+
+@pytest.mark.parametrize("content", ["a,b\n1.5,2\n,\n2.5,4\n\n", 'a\n1.5\n""\n2.5\n'])
+def test_skipped_lines_of_empty_cells_are_pointed_out(options, content):
+    rows, account = load_rows(options("cluster", content), "measurements")
+    assert rows.to_frame()["a"].to_dict() == {1: 1.5, 2: 2.5}
+    assert "Skipped 1 empty line (3). Row numbers skip" in account.notes[0]
+
+
+def test_words_for_gaps_apply_to_the_file_of_covariates(options, tmp_path):
+    (tmp_path / "ages.csv").write_text("s,age\nx,30\ny,-999\n")
+    flags = f"--covariates {tmp_path / 'ages.csv'} --missing -999"
+    covariates = load_counts(options("counts", "s,a,b\nx,5,1\ny,0,2\n", flags), ("age",))[1]
+    assert covariates["age"].isna().tolist() == [False, True]
+
+
+def test_only_an_unlabelled_fit_is_matched_by_position(options):
+    new = options("predict fit.nc", "id,8,9,11\nx,5,1,2\ny,0,2,7\n")
+    known, positions = pd.Index([8, 9, 10]), pd.RangeIndex(3)
+    with pytest.raises(InputError, match="Unknown categories: '11'"):
+        load_counts(new, categories=known)[0].align(known)
+    with pytest.raises(InputError, match="no column 10"):
+        load_rows(new, "measurements", as_measurements(pd.DataFrame([[0, 0, 0]], columns=known)))
+    counts = load_counts(new, categories=positions)[0].align(positions)
+    rows = load_rows(new, "measurements", as_measurements([[0, 0, 0]]))[0]
+    assert counts.matrix.toarray().tolist() == rows.values.tolist() == [[5, 1, 2], [0, 2, 7]]
+
+
+def test_counts_with_a_stray_zero_are_not_taken_for_ids(options):
+    counts = load_counts(options("counts", "a,b,c\n12,1,4\n05,0,4\n7,3,1\n130,1,9\n"))[0]
+    assert counts.to_frame()["a"].tolist() == [12, 5, 7, 130]
+    content = "".join(f'{{"a": "{a}", "b": 1, "c": 2}}\n' for a in ("12", "05", "7", "130"))
+    with pytest.raises(InputError, match="stored as text"):
+        load_counts(options("counts", content, name="t.jsonl"))
+
+
+def test_only_a_fit_may_replace_the_one_that_is_resumed(options, tmp_path):
+    endings, fit = {"out": (), "report": ()}, tmp_path / "fit.nc"
+    require_outputs(options("resume", "", f"--out {fit}", "fit.nc"), endings)
+    with pytest.raises(InputError, match="would overwrite an input"):
+        require_outputs(options("resume", "", f"--report {fit}", "fit.nc"), endings)

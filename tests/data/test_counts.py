@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from stickbreak.data.cells import select_columns
 from stickbreak.data.counts import Counts, as_counts
 from stickbreak.errors import InputError
+from stickbreak.models.dirichlet_multinomial import DirichletMultinomial
 
 TABLE = pd.DataFrame({"a": [1, 0, 4], "b": [2, 0, 0], "c": [3, 0, 5]}, index=["x", "y", "z"])
 
@@ -125,3 +127,21 @@ def test_align_matches_names_and_refuses_unknown_ones():
 
 def test_take_keeps_labels():
     pd.testing.assert_frame_equal(as_counts(TABLE).take([2, 0]).to_frame(), TABLE.iloc[[2, 0]])
+
+
+def test_numbered_categories_in_another_order_are_never_matched_by_position():
+    known, counts = pd.Index([2, 0, 1]), pd.Series({0: 5, 1: 3, 2: 9})
+    with pytest.raises(InputError, match="labels or positions"):
+        as_counts(counts).align(known)
+    with pytest.raises(InputError, match="labels or positions"):
+        select_columns(counts.to_frame().T, known)
+    for clear in (counts.to_dict(), counts.loc[known]):
+        assert as_counts(clear).align(known).matrix.toarray().tolist() == [[9, 5, 3]]
+    assert DirichletMultinomial(counts).prior({2: 1, 0: 1, 1: 1}).tolist() == [9, 5, 3]
+
+
+def test_a_column_of_counts_is_not_taken_for_one_category():
+    table = pd.Series(list("aab")).value_counts().to_frame()
+    with pytest.raises(InputError, match=r"table\['count'\]"):
+        DirichletMultinomial().posterior(table)
+    assert DirichletMultinomial().posterior(table["count"]).to_dict() == {"a": 3, "b": 2}

@@ -213,3 +213,16 @@ def test_plain_text_loses_its_byte_order_mark_and_carriage_returns(tmp_path):
     with open_text(path) as stream:
         assert list(stream) == ["one\n", "two\n"]
     assert table_format(path) is None
+
+
+def test_a_first_row_of_which_some_words_recur_may_be_data(read):
+    content = "ham\tGo until noon\nspam\tWin a prize\nham\tSee you\n"
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read(content)
+    assert read(content, header=False).shape == (3, 2)
+
+
+def test_a_stray_leading_zero_does_not_make_a_code(read):
+    table = read("n,id,day,agent\n12,12,12,007\n05,05,05,8\n7,7,07,9\n130,130,30,10\n")
+    assert table["n"].tolist() == [12, 5, 7, 130]
+    assert table.select_dtypes("number").columns.tolist() == ["n"]
