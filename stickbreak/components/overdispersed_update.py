@@ -43,11 +43,6 @@ def _own_cells(terms: Terms, weights: Array) -> _Cells:
 
 
 @kernel
-def _log_add(x: float, y: float) -> float:
-    return max(x, y) + math.log1p(math.exp(-abs(x - y)))
-
-
-@kernel
 def _log_density(cells: _Cells, first: int, last: int, shift: float, factors: tuple) -> float:
     """Return the log density of adding ``shift`` to log α in the cells from first to last.
 
@@ -55,7 +50,7 @@ def _log_density(cells: _Cells, first: int, last: int, shift: float, factors: tu
     """
     shape, log_rate, power, log_rest = factors
     log_x = cells.log_alpha[last - 1] + shift
-    value = shape * log_x - math.exp(log_rate + log_x) + power * _log_add(log_x, log_rest)
+    value = shape * log_x - math.exp(log_rate + log_x) + power * np.logaddexp(log_x, log_rest)
     for cell in range(first, last):
         begin, end = cells.start[cell], cells.start[cell + 1]
         fill_rising(cells.log_alpha[cell] + shift, cells.counts, begin, end, cells.table)
@@ -90,7 +85,8 @@ def draw_rate(
     """Return rate − Σ log q_i, for a fresh q_i ~ Beta(total, n_i) for each row."""
     for t in range(terms.cell_start[-2], terms.cell_start[-1]):
         for _ in range(int(weights[t]) if terms.counts[t] > 0 else 0):
-            rate += _log_add(0.0, draw_log_gamma(rng, terms.counts[t]) - draw_log_gamma(rng, total))
+            log_odds = draw_log_gamma(rng, terms.counts[t]) - draw_log_gamma(rng, total)
+            rate += np.logaddexp(0.0, log_odds)
     return rate
 
 
@@ -112,7 +108,7 @@ def update_cluster(
     later = np.full(n + 1, -np.inf)
     for j in range(n - 1, -1, -1):
         log_alpha[j] = log_total + log_shares[j]
-        later[j] = _log_add(log_alpha[j], later[j + 1])
+        later[j] = np.logaddexp(log_alpha[j], later[j + 1])
     earlier = -np.inf
     for j in range(n):
         seen = prior.alpha
@@ -122,10 +118,10 @@ def update_cluster(
             prior.alpha,
             log_rate,
             prior.shape - n * prior.alpha,
-            _log_add(earlier, later[j + 1]),
+            np.logaddexp(earlier, later[j + 1]),
         )
         log_alpha[j] += _slice_shift(rng, cells, j, j + 1, 6 / min(seen, math.sqrt(seen)), factors)
-        earlier = _log_add(earlier, log_alpha[j])
+        earlier = np.logaddexp(earlier, log_alpha[j])
     log_alpha[n] = log_sum_exp(log_alpha[:n])
     for j in range(n):
         log_shares[j] = log_alpha[j] - log_alpha[n]

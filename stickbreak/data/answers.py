@@ -42,10 +42,6 @@ class Answers:
         positions = np.asarray(positions)
         return Answers(self.codes[positions], self.rows[positions], self.columns, self.levels)
 
-    def align(self, columns: pd.Index, levels: tuple[pd.Index, ...]) -> Answers:
-        """Return these answers coded by a fit's ``columns`` and ``levels``."""
-        return as_answers(self, columns, levels)
-
 
 def as_answers(
     data: Any, columns: pd.Index | None = None, levels: tuple[pd.Index, ...] | None = None

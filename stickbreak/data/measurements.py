@@ -36,10 +36,6 @@ class Measurements:
         positions = np.asarray(positions)
         return Measurements(self.values[positions], self.rows[positions], self.columns)
 
-    def align(self, columns: pd.Index) -> Measurements:
-        """Return just ``columns``, in their order, matched by name (by position if unnamed)."""
-        return as_measurements(self, columns)
-
 
 def as_measurements(data: Any, columns: pd.Index | None = None) -> Measurements:
     """Return a vector (one column) or a table of numbers as validated measurements.

@@ -19,7 +19,7 @@ def test_new_rows_take_the_fitted_codes():
     new = SURVEY.iloc[[1, 0], ::-1].assign(name=["p", "q"])
     for answers in (
         as_answers(new, fitted.columns, fitted.levels),
-        as_answers(new).align(fitted.columns, fitted.levels),
+        as_answers(as_answers(new), fitted.columns, fitted.levels),
     ):
         np.testing.assert_array_equal(answers.codes, fitted.take([1, 0]).codes)
     with pytest.raises(InputError, match="'Asia' at row 0, column 'region' is not one of"):

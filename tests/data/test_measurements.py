@@ -35,7 +35,7 @@ def test_values_are_a_copy_and_a_vector_is_one_column():
 def test_new_rows_are_matched_by_name_or_else_by_position():
     new = BIRDS[["mass", "bill"]].assign(species="Adelie")
     assert as_measurements(new, BIRDS.columns).values[0].tolist() == [39.5, 3750]
-    assert list(as_measurements([[1, 2]]).align(BIRDS.columns).columns) == ["bill", "mass"]
+    assert list(as_measurements([[1, 2]], BIRDS.columns).columns) == ["bill", "mass"]
     assert as_measurements([1, 2], pd.Index(["mass"])).take([1]).values.tolist() == [[2]]
     with pytest.raises(InputError, match="no column 'mass'"):
         as_measurements(BIRDS[["bill"]], BIRDS.columns)
