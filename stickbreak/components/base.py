@@ -137,6 +137,11 @@ class Component(ABC):
         The result is (draw, row), for ``shared`` with a leading axis of draws, or (1, row) if
         nothing is shared. Components that share values or are not conjugate override this.
         """
+        if not self.conjugate:
+            raise NotImplementedError(
+                f"{type(self).__name__} is not conjugate, so it must override log_unoccupied to "
+                "give the density of a row in a new cluster."
+            )
         state = self.new_state(data, 1)
         out = np.empty((1, len(data)))
         op.for_state(_fill_log_prior_predictive, state)(state, out[0])
@@ -155,6 +160,11 @@ class Component(ABC):
 
 def as_setting(name: str, value: Any, most_axes: int = 1) -> Any:
     """Return a number, or nested tuples of numbers, so that declarations compare by value."""
+    if isinstance(value, pd.Series | pd.DataFrame):
+        raise InputError(
+            f"{name} is read by position, so its labels would be ignored. "
+            "Put it in the order of the data's columns, and pass its .to_numpy()."
+        )
     try:
         array = np.asarray(value, dtype=float)
     except (TypeError, ValueError):

@@ -1,25 +1,53 @@
 """Clusters of count vectors, such as documents that each have one topic."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from stickbreak.components.base import Parameters, completed
 from stickbreak.components.dirichlet import DirichletComponent
-from stickbreak.data.corpus import Corpus
+from stickbreak.data.corpus import Corpus, as_corpus
+from stickbreak.data.corpus_sources import identify
 from stickbreak.data.counts import Counts, as_counts
+from stickbreak.data.text_filters import Reading
+from stickbreak.errors import InputError
 from stickbreak.processes.compiled import Array
 from stickbreak.processes.multinomial import log_coefficients
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WordCounts(Counts):
+    """The counts of a corpus, and how it was read, so that new documents are read alike."""
+
+    reading: Reading
+
+    def take(self, positions: ArrayLike) -> "WordCounts":
+        """Return the documents at ``positions``."""
+        return WordCounts(**vars(super().take(positions)), reading=self.reading)
+
+
+def holds_words(data: Any) -> bool:
+    """Tell a corpus, texts or lists of words from counts. A table of several columns is counts."""
+    if isinstance(data, Corpus | str):
+        return True
+    if hasattr(data, "columns") and len(data.columns) > 1:
+        return False
+    try:
+        return identify(data).form in ("texts", "tokens")
+    except InputError:
+        return False
 
 
 @dataclass(frozen=True)
 class Multinomial(DirichletComponent):
     """Each row's counts are Multinomial(its total, p), with p ~ Dir(η, …, η) for each cluster.
 
-    The data is a table of counts, a sparse matrix or a `Corpus`.
+    The data is a table of counts, a sparse matrix, texts, lists of words or a `Corpus`.
 
     Parameters
     ----------
@@ -34,9 +62,12 @@ class Multinomial(DirichletComponent):
     """
 
     def prepare(self, data: Any) -> Counts:
-        if isinstance(data, Corpus):
-            return Counts.from_matrix(data.matrix, rows=data.ids, categories=data.vocabulary)
-        return as_counts(data)
+        data = list(data) if isinstance(data, Iterator) else data
+        if not holds_words(data):
+            return as_counts(data)
+        corpus = as_corpus(data)
+        counts = Counts.from_matrix(corpus.matrix, rows=corpus.ids, categories=corpus.vocabulary)
+        return WordCounts(**vars(counts), reading=corpus.reading)
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from scipy.special import gammaincinv, logsumexp
 
 from stickbreak.components import operations as op
@@ -24,6 +25,7 @@ from stickbreak.components.overdispersed_terms import (
     row_log_pmf,
 )
 from stickbreak.components.overdispersed_update import update_cluster
+from stickbreak.data.cells import as_pandas
 from stickbreak.data.counts import Counts, as_counts
 from stickbreak.errors import InputError
 from stickbreak.limits import positive_number
@@ -133,6 +135,14 @@ class OverdispersedMultinomial(Component):
             )
 
     def prepare(self, data: Any) -> Counts:
+        if not isinstance(data, Counts) and not issparse(data):
+            data = as_pandas(data)
+            first, *others = pd.DataFrame(data).infer_objects().dtypes
+            if not others and first.kind not in "iuf":
+                raise InputError(
+                    "OverdispersedMultinomial clusters rows of counts, not a vector of labels. "
+                    "Tally them by row with sb.Counts.from_long, or use sb.Multinomial() for texts."
+                )
         return as_counts(data)
 
     def resolve(self, data: Counts) -> Self:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 5_000
 _MOST_DRAWN_CLUSTERS = 30
+#: With fewer draws kept, a low ESS would reflect the thinning and not the chains.
+_FEWEST_THINNED_DRAWS = 1_000
 
 
 def _grid(values: Array) -> Array:
@@ -126,7 +128,7 @@ class MixtureFit(MixtureTables):
             traces = self.draws.traces
             names = ("alpha", "n_clusters", "log_likelihood")
             quantities = {name: traces[name] for name in names if name in traces}
-            if self.draws.stride == 1:
+            if self.draws.stride == 1 or len(self._mixtures) >= _FEWEST_THINNED_DRAWS:
                 quantities["distance from labels"] = self.partition.distance.reshape(self._shape)
             advice = "Run longer with sb.resume(fit), or sb.resume(fit, until_ok=seconds)."
             if self.method != "gibbs":

@@ -1,5 +1,6 @@
 """What a mixture's fit needs from each kind of data: new rows lined up, and cells for ArviZ."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from stickbreak.components.base import Component
+from stickbreak.components.multinomial import Multinomial, WordCounts, holds_words
 from stickbreak.data.answers import Answers, as_answers
 from stickbreak.data.corpus import Corpus
 from stickbreak.data.counts import Counts
@@ -29,15 +31,20 @@ class Observed(NamedTuple):
 def conform(new: Any, fitted: Any, component: Component) -> tuple[Any, dict[str, float]]:
     """Return new rows with the columns of the ``fitted`` data, and ``attrs`` for their results.
 
-    Unknown words are dropped from a corpus, and ``dropped_share`` is their share of its tokens.
+    Documents are read as the fitted ones were. Unknown words are dropped, and ``dropped_share``
+    is their share of the tokens.
     """
     if isinstance(fitted, Measurements):
         table = component.prepare(new) if isinstance(new, Counts) or issparse(new) else new
         return component.prepare(as_measurements(table, fitted.columns)), {}
     if isinstance(fitted, Answers):
         return as_answers(new, fitted.columns, fitted.levels), {}
-    if isinstance(new, Corpus):
-        known = Corpus(fitted.matrix, vocabulary=fitted.categories).align(new)
+    new = list(new) if isinstance(new, Iterator) else new
+    if isinstance(component, Multinomial) and holds_words(new):
+        corpus = Corpus(fitted.matrix, vocabulary=fitted.categories)
+        if isinstance(fitted, WordCounts):
+            corpus = corpus._replace(reading=fitted.reading)
+        known = corpus.align(new)
         return component.prepare(known), {"dropped_share": known.dropped_share}
     return component.prepare(new).align(fitted.categories), {}
 

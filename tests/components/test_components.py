@@ -7,6 +7,7 @@ from support.mixtures import CASES
 from support.monte_carlo import assert_mean
 
 import stickbreak as sb
+from stickbreak.components.base import Component
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(RNG.normal(size=(60, 2)), columns=["a", "b"])
@@ -151,3 +152,35 @@ def test_a_single_row_fits_under_a_given_prior(method):
     result = fit(tiny.POINTS[:1], CASES["full"].component, method=method)
     expected = (tiny.PRECISION * tiny.MEAN + tiny.POINTS[0]) / (tiny.PRECISION + 1)
     assert_mean(result.idata["posterior"]["mean"][:, :, 0], expected)
+
+
+def test_texts_and_lists_of_words_are_documents():
+    texts = ["pear plum pear", "plum fig"]
+    tokens = [text.split() for text in texts]
+    for documents in (texts, iter(texts), pd.Series(texts), pd.DataFrame({"t": texts}), tokens):
+        table = sb.Multinomial().prepare(documents).to_frame()
+        assert table.to_dict("list") == {"fig": [0, 1], "pear": [2, 0], "plum": [1, 1]}
+    with pytest.raises(sb.InputError, match="not a number"):
+        sb.Multinomial().prepare(pd.DataFrame({"site": texts, "x": [1, 2], "y": [3, 4]}))
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "a"], pd.Series([1, 2, 1], dtype="category")])
+def test_community_types_refuse_a_vector_of_labels(labels):
+    with pytest.raises(sb.InputError, match="vector of labels"):
+        sb.OverdispersedMultinomial().prepare(labels)
+
+
+def test_without_conjugacy_a_new_cluster_has_no_default_density():
+    class Unfinished(sb.Poisson):
+        conjugate = False
+        log_unoccupied = Component.log_unoccupied
+
+    component, data = resolved(Unfinished(), [1, 2, 3])
+    with pytest.raises(NotImplementedError, match="override log_unoccupied"):
+        component.log_unoccupied(data, {})
+
+
+@pytest.mark.parametrize("setting", [{"mean": TABLE.mean()}, {"scale": TABLE.cov()}])
+def test_labelled_settings_are_not_read_by_position(setting):
+    with pytest.raises(sb.InputError, match="to_numpy"):
+        sb.Gaussian(**setting)

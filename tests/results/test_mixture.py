@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
@@ -165,6 +167,33 @@ def test_a_saved_fit_predicts_the_same(penguins, birds, tmp_path):
     pd.testing.assert_frame_equal(loaded.predict(birds[:9]), penguins.predict(birds[:9]))
     pd.testing.assert_series_equal(loaded.labels, penguins.labels)
     assert repr(loaded) == repr(penguins)
+
+
+@unjudged
+def test_new_texts_are_read_as_the_fitted_ones_were(tmp_path):
+    texts = ["The pear and the plum, a pear."] * 8 + ["The cat and the dog, a cat."] * 5
+    result = fit(sb.DPMixture(sb.Multinomial()), texts, **SHORT)
+    result.save(tmp_path / "fit.nc")
+    new = ["The CAT and the zebra!", "A pear, the plum."]
+    counts = pd.DataFrame({"cat": [1, 0], "pear": [0, 1], "plum": [0, 1]})
+    for each in (result, sb.load(tmp_path / "fit.nc")):
+        assert each.predict(new).idxmax(axis=1).tolist() == [1, 0]
+        np.testing.assert_allclose(each.score(new), result.score(counts))
+        assert each.score(new).attrs == {"dropped_share": 0.25}
+
+
+@pytest.mark.parametrize(("stride", "is_checked"), [(4, True), (8, False)])
+def test_the_distance_is_checked_while_enough_draws_are_kept(galaxies, stride, is_checked):
+    kept = {name: values[:, ::stride] for name, values in galaxies.draws.values.items()}
+    partition = galaxies.partition
+    distance = partition.distance.reshape(4, -1)[:, ::stride].ravel()
+    thinned = replace(
+        galaxies,
+        draws=replace(galaxies.draws, values=kept, stride=stride),
+        partition=partition._replace(distance=distance),
+    )
+    checked = thinned._diagnose().tables["convergence"].index
+    assert ("distance from labels" in checked) == is_checked
 
 
 def test_two_fits_of_few_points_agree():
