@@ -15,9 +15,10 @@ from stickbreak.cli.inputs import (
     refuse,
 )
 from stickbreak.data.cells import show_all
-from stickbreak.data.columns import id_column, set_aside, text_column
+from stickbreak.data.columns import set_aside, text_column
 from stickbreak.data.corpus import Corpus
 from stickbreak.data.corpus_files import corpus_format, read_documents
+from stickbreak.data.corpus_sources import has_documents, is_count_table
 from stickbreak.data.files import open_text
 
 
@@ -26,7 +27,8 @@ def load_documents(options: Namespace, fitted: Corpus | None = None) -> tuple[Co
     account = Account(options.file)
     form = options.format or corpus_format(options.file)
     if form == "table":
-        source, found = _from_table(options, account)
+        usual = None if fitted is None else fitted.reading.text_column
+        source, found = _from_table(options, account, usual)
     else:
         for_tables = "text id where exclude sep decimal skip header no_quotes sheet"
         refuse(options, for_tables, f"to the {form} format. For a table, add --format table")
@@ -45,16 +47,21 @@ def load_documents(options: Namespace, fitted: Corpus | None = None) -> tuple[Co
     return corpus, account
 
 
-def _from_table(options: Namespace, account: Account) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _from_table(
+    options: Namespace, account: Account, usual: Any
+) -> tuple[pd.DataFrame, dict[str, Any]]:
     table = open_table(options, account, [options.id, options.text])
     words = None if options.vocabulary is None else _words(options.vocabulary, options.encoding)
     account.left_out = dict.fromkeys(listed_columns(table, options.exclude), "as asked")
     table = table.drop(columns=list(account.left_out))
-    if options.text is None and _is_count_table(table, find_column(table, options.id)):
+    text = usual if has_documents(table, usual) else None
+    if options.text is not None:
+        text = find_column(table, options.text)
+    if text is None and is_count_table(table, find_column(table, options.id)):
         return _word_counts(name_rows(table, options.id, account, []), account), {
             "vocabulary": words
         }
-    text = text_column(table) if options.text is None else find_column(table, options.text)
+    text = text_column(table) if text is None else text
     account.columns = [text]
     return name_rows(table, options.id, account, [text]), {"text": text, "vocabulary": words}
 
@@ -67,14 +74,6 @@ def _word_counts(table: pd.DataFrame, account: Account) -> pd.DataFrame:
         account.notes.append(f"Counted as words: {show_all(doubtful)}. If not, use --exclude.")
     account.columns = [name for name in table.columns if name not in account.left_out]
     return table[account.columns]
-
-
-def _is_count_table(table: pd.DataFrame, id: Any) -> bool:
-    """Tell a table of documents by words from one of short texts with numbers beside them."""
-    others = table.select_dtypes(exclude="number").drop(columns=[id], errors="ignore")
-    if others.shape[1] == 1 and others.columns[0] == id_column(table):
-        return table.shape[1] > 3 and not others.iloc[:, 0].str.contains(" ").all()
-    return others.shape[1] == 0
 
 
 def _words(path: str, encoding: str) -> list[str]:

@@ -116,9 +116,9 @@ class Corpus:
         phrases: bool = False,
         excerpt: int = 300,
     ) -> None:
-        source = sources.identify(data, text)
+        source = sources.identify(data, text, ids)
         given = sources.as_vocabulary(vocabulary)
-        reading = start_reading(source.form, tokenizer, phrases)
+        reading = start_reading(source.form, tokenizer, given, source.text, phrases)
         raw = source.form == "texts" and given is None
         if source.form in ("texts", "tokens"):
             tokens = first_tokens(source, reading)
@@ -140,6 +140,7 @@ class Corpus:
         )
         if not len(kept):
             raise InputError(f"None of the {matrix.shape[0]:,} documents has a word to count.")
+        reading = reading.numbering(source.form, words, kept, given is not None)
         if given is None and source.form in ("texts", "tokens"):
             kept = kept[matrix.sum(axis=0)[kept] > 0]
             kept = kept[words[kept].argsort()]
@@ -240,14 +241,16 @@ class Corpus:
     def align(self, data: Any) -> Corpus:
         """Return new documents, read as these were and counted over this vocabulary.
 
-        Words are matched by name, and unnamed columns or numbered pairs by position. The result's
-        ``dropped_share`` is the share of tokens that were unknown, not counting stop words.
+        Words are matched by name, and unnamed columns or numbered pairs by their position before
+        any filter. The result's ``dropped_share`` is the share of tokens that were unknown, not
+        counting stop words.
         """
         if isinstance(data, Corpus):
             new, numbered = data, False
         else:
             new = Corpus.__new__(Corpus)
-            source = sources.identify([data] if isinstance(data, str) else data)
+            documents = [data] if isinstance(data, str) else data
+            source = sources.identify(documents, usual=self.reading.text_column)
             numbered = source.form == "pairs"
             if source.form in ("texts", "tokens"):
                 tokens = words_of.join_phrases(_tokens(source, self.reading), self.reading.phrases)
@@ -257,10 +260,14 @@ class Corpus:
             new._fill(source, matrix, words, self.reading)
         if new.vocabulary.equals(self.vocabulary):
             return new
-        if is_unlabelled(new.vocabulary):
-            if not numbered and len(new.vocabulary) != len(self.vocabulary):
+        before, width = self.reading.columns, len(new.vocabulary)
+        if is_unlabelled(new.vocabulary) and before and (numbered or width == before.width):
+            matrix = recount(new.matrix, new.vocabulary, pd.Index(before.kept))
+            offered = new.matrix.sum(axis=0) @ ~new.vocabulary.isin(before.ignored)
+        elif is_unlabelled(new.vocabulary):
+            if not numbered and width != len(self.vocabulary):
                 raise InputError(
-                    f"The new documents have {len(new.vocabulary):,} unnamed columns, but the fit "
+                    f"The new documents have {width:,} unnamed columns, but the fit "
                     f"has {len(self.vocabulary):,} words. Name them with "
                     "sb.Corpus(matrix, vocabulary=...)."
                 )
@@ -288,18 +295,36 @@ def as_corpus(data: Any) -> Corpus:
     return data if isinstance(data, Corpus) else Corpus(data)
 
 
-def start_reading(form: str, tokenizer: Any, phrases: Any = False) -> Reading:
+def start_reading(
+    form: str,
+    tokenizer: Any,
+    vocabulary: pd.Index | None,
+    column: Hashable | None,
+    phrases: Any = False,
+) -> Reading:
     """Return how documents of one form are to be split, once the options are known to apply."""
     if not isinstance(phrases, bool):
         raise InputError(f"phrases must be True or False, not {phrases!r:.60}.")
     if phrases and form not in ("texts", "tokens"):
         raise InputError("phrases need the order of the words, which counts do not have.")
     if tokenizer is None:
-        return Reading()
+        if form == "texts" and vocabulary is not None:
+            _require_folded(vocabulary)
+        return Reading(text_column=column)
     if not callable(tokenizer) or form != "texts":
         raise InputError("tokenizer must be a function, and applies only to raw text.")
     name = getattr(tokenizer, "__name__", type(tokenizer).__name__)
-    return Reading(tokenizer_name=name, tokenizer=tokenizer)
+    return Reading(tokenizer_name=name, tokenizer=tokenizer, text_column=column)
+
+
+def _require_folded(vocabulary: pd.Index) -> None:
+    words = vocabulary.tolist()
+    if changed := [w for w in words if isinstance(w, str) and words_of.fold(w) != w]:
+        raise InputError(
+            f"Text is normalised and put in lower case, so the vocabulary's {show_all(changed)} "
+            f"could never be counted. Write {show_all([words_of.fold(w) for w in changed])}, "
+            "or pass a tokenizer that keeps the spelling."
+        )
 
 
 def _tokens(source: sources.Source, reading: Reading) -> words_of.Tokens:

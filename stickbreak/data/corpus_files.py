@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from stickbreak.data.cells import show, show_all
 from stickbreak.data.columns import id_column, text_column
-from stickbreak.data.corpus_sources import as_vocabulary, numbered_cells
+from stickbreak.data.corpus_sources import as_vocabulary, is_count_table, numbered_cells
 from stickbreak.data.files import COMPRESSED, open_text, read_table, table_format
 from stickbreak.errors import InputError
 from stickbreak.limits import require_memory
@@ -236,6 +236,9 @@ def read_documents(
     named = [name for name in (options.get("text"), options.get("ids")) if isinstance(name, str)]
     table = read_table(path, encoding=encoding, text=named)
     if options.get("text") is None:
+        if is_count_table(table, named[0] if named else None):
+            ids = options.get("ids")
+            return table, options | {"ids": id_column(table) if ids is None else ids}
         options["text"] = text_column(table)
     if options.get("ids") is None:
         options["ids"] = id_column(table.drop(columns=[options["text"]]))

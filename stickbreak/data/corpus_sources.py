@@ -19,7 +19,7 @@ from stickbreak.data.cells import (
     show,
     show_all,
 )
-from stickbreak.data.columns import text_column
+from stickbreak.data.columns import id_column, text_column
 from stickbreak.data.counts import Counts, as_counts
 from stickbreak.errors import InputError
 
@@ -38,10 +38,18 @@ class Source(NamedTuple):
     documents: Any
     ids: pd.Index | None = None
     metadata: pd.DataFrame | None = None
+    #: The column of a table that held the documents.
+    text: Hashable | None = None
 
 
-def identify(data: Any, text: Hashable | None = None) -> Source:
-    """Return ``data`` with its form. ``text`` names a table's column of documents."""
+def identify(
+    data: Any, text: Hashable | None = None, ids: Any = None, usual: Hashable | None = None
+) -> Source:
+    """Return ``data`` with its form.
+
+    ``text`` names a table's column of documents, and ``ids`` may name that of its ids. Without
+    ``text``, the ``usual`` column is taken if the table has it.
+    """
     if isinstance(data, str | bytes | PathLike):
         raise InputError(
             f"Expected many documents, not the single text or path {show(data)}. "
@@ -50,13 +58,19 @@ def identify(data: Any, text: Hashable | None = None) -> Source:
     if hasattr(data, "to_pandas"):
         data = data.to_pandas()
     if isinstance(data, pd.DataFrame):
-        return _from_table(as_frame(data), text)
+        table = as_frame(data)
+        if text is None and has_documents(table, usual):
+            text = usual
+        return _from_table(table, text, ids if isinstance(ids, str) and ids in table else None)
     if text is not None:
         raise InputError(f"text={show(text)} names a column, but the data are not a table.")
     if isinstance(data, Counts) or sp.issparse(data):
         return Source("counts", data)
     if isinstance(data, np.ndarray) and data.ndim > 1 and data.dtype.kind not in "OUT":
         return Source("counts", data)
+    is_column = isinstance(data, np.ndarray) and data.shape[1:] == (1,)
+    if is_column and any(isinstance(cell, str) for cell in data.flat):
+        data = data.ravel()
     if isinstance(data, Mapping):
         return _from_list(list(data.values()), pd.Index(list(data), tupleize_cols=False))
     if not types.is_list_like(data, allow_sets=False):
@@ -66,14 +80,34 @@ def identify(data: Any, text: Hashable | None = None) -> Source:
     return _from_list(list(data), None)
 
 
-def _from_table(table: pd.DataFrame, text: Hashable | None) -> Source:
-    if text is None and all(map(types.is_numeric_dtype, table.dtypes)):
+def has_documents(table: pd.DataFrame, column: Hashable | None) -> bool:
+    """Tell whether a table has this column, other than as the counts of a word of that name."""
+    if column is None or column not in table:
+        return False
+    return not types.is_numeric_dtype(table[column]) or bool(table[column].isna().all())
+
+
+def is_count_table(table: pd.DataFrame, id: Any) -> bool:
+    """Tell a table of documents by words from one of short texts with numbers beside them."""
+    others = table.select_dtypes(exclude="number").drop(columns=[id], errors="ignore")
+    if others.shape[1] == 1 and others.columns[0] == id_column(table):
+        is_text = str(others.columns[0]).casefold() == "text"
+        is_text = is_text or others.iloc[:, 0].astype(str).str.contains(" ").all()
+        return table.shape[1] > 3 and not is_text
+    return others.shape[1] == 0
+
+
+def _from_table(table: pd.DataFrame, text: Hashable | None, id: str | None) -> Source:
+    if text is None and id is None and all(map(types.is_numeric_dtype, table.dtypes)):
         return Source("counts", table)
+    if text is None and is_count_table(table, id):
+        counts = table.set_index(id_column(table) if id is None else id)
+        return Source("counts", counts, metadata=None if id is None else counts.index.to_frame())
     if text is None:
         text = table.columns[0] if table.shape[1] == 1 else text_column(table)
     require_columns(table.columns, [text])
     source = _from_list(table[text].tolist(), table.index)
-    return source._replace(metadata=table.drop(columns=[text]))
+    return source._replace(metadata=table.drop(columns=[text]), text=text)
 
 
 def _is_missing(document: Any) -> bool:
@@ -197,7 +231,9 @@ def label(source: Source, n_documents: int, ids: Any, metadata: Any) -> pd.DataF
         table = table.set_axis(index)
     if metadata is not None:
         extra = as_frame(metadata)
-        if not isinstance(metadata, pd.Series | pd.DataFrame):
+        # Lines are numbered from 1, so the row numbers of a table are not their labels.
+        beside_lines = own.name == "line" and is_unlabelled(extra.index)
+        if beside_lines or not isinstance(metadata, pd.Series | pd.DataFrame):
             extra = extra.reset_index(drop=True)
             known_by = pd.RangeIndex(n_documents)
         elif table.index.isin(extra.index).all() and not is_unlabelled(table.index):

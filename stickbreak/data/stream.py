@@ -102,9 +102,10 @@ class StreamedCorpus:
             options = _tried(
                 options._replace(text="text") if format == "folder" else options, words
             )
-            parts = _store(
-                stream_sources.from_path(path, format, encoding, options), options, folder
-            )
+            blocks = stream_sources.from_path(path, format, encoding, options)
+            template, totals, stored = _store(blocks, options, folder)
+            table = stream_sources.typed_metadata(totals.metadata, path, format)
+            parts = template, totals._replace(metadata=table), stored
         elif format is not None or encoding != "utf-8":
             raise InputError("format and encoding apply only to a path.")
         else:

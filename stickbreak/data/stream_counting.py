@@ -69,10 +69,10 @@ def _count(documents: Any, options: Options) -> Counted:
         documents = documents.to_pandas()
     if (documents.shape[0] if sp.issparse(documents) else len(documents)) == 0:
         return Counted(sp.csr_array((0, 0), dtype=np.int32), pd.Index([]), pd.DataFrame(), "")
-    source = sources.identify(documents, options.text)
-    if options.text is None and source.metadata is not None and source.metadata.shape[1]:
+    source = sources.identify(documents, options.text, options.ids)
+    if options.text is None and source.text is not None and documents.shape[1] > 1:
         raise InputError("A table is read a block at a time, so name its column with text=.")
-    reading = corpus.start_reading(source.form, options.tokenizer)
+    reading = corpus.start_reading(source.form, options.tokenizer, options.vocabulary, source.text)
     if source.form in ("texts", "tokens"):
         matrix, words = corpus.count_tokens(corpus.first_tokens(source, reading), source)
     else:
@@ -122,7 +122,7 @@ def choose_vocabulary(summaries: Iterable[Summary], options: Options) -> Corpus:
     """Return one empty document over the words that `Corpus` would keep of all the blocks."""
     tally, n_rows, form = _total(summaries)
     given, raw = options.vocabulary, form == "texts" and options.vocabulary is None
-    reading = corpus.start_reading(form, options.tokenizer)
+    reading = corpus.start_reading(form, options.tokenizer, given, options.text)
     reading = choose_words(reading, tally.words, tally.tokens, options.stop_words, raw)
     if given is not None or form != "counts":
         words = tally.words.sort_values() if given is None else given
@@ -133,6 +133,7 @@ def choose_vocabulary(summaries: Iterable[Summary], options: Options) -> Corpus:
     kept, reading = filter_words(tally, reading, *limits, raw)
     if not len(kept):
         raise InputError(f"None of the {n_rows:,} documents has a word to count.")
+    reading = reading.numbering(form, tally.words, kept, given is not None)
     words = tally.words[kept]
     if words.equals(positions := pd.RangeIndex(len(words))):
         words = positions

@@ -1,20 +1,25 @@
 """Files, folders and iterators as blocks of documents, each small enough for memory."""
 
+import csv
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import groupby
+from itertools import batched, groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 from pandas.api import types
 
 from stickbreak.data import corpus_files as files
-from stickbreak.data.cells import require_columns, show
+from stickbreak.data.cells import require_columns, require_unique, show
 from stickbreak.data.files import open_text, table_format
+from stickbreak.data.grid import numeric_columns
+from stickbreak.data.numerals import as_text
 from stickbreak.data.stream_counting import Options
 from stickbreak.errors import InputError
 
@@ -106,13 +111,62 @@ def _parquet(path: Path, columns: list[Any] | None) -> Iterator[pd.DataFrame]:
         raise InputError(f"Cannot read {path}: {error}") from error
 
 
-def _delimited(path: Path, encoding: str, sep: str, labels: list[Any]) -> Iterator[pd.DataFrame]:
+def _separator(path: Path) -> str:
+    return "\t" if files.uncompressed(path).suffix.lower() in (".tsv", ".tab") else ","
+
+
+def _rows(path: Path, encoding: str) -> Iterator[list[str]]:
+    """Yield the header and the rows that are not blank, refusing one of another width."""
+    csv.field_size_limit(2**31 - 1)  # a cell may hold a whole document
     with open_text(path, encoding) as stream:
-        as_text = dict.fromkeys(labels, str)
+        reader = csv.reader(stream, delimiter=_separator(path), skipinitialspace=True, strict=True)
+        width = 0
         try:
-            yield from pd.read_csv(stream, sep=sep, chunksize=TABLE_ROWS, converters=as_text)
-        except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
-            raise InputError(str(error).strip()) from error
+            for cells in (cells for cells in reader if any(map(str.strip, cells))):
+                width = width or len(cells)
+                if len(cells) < width or any(map(str.strip, cells[width:])):
+                    raise InputError(
+                        f"Line {reader.line_num:,} has a width of {len(cells)}, but the header has "
+                        f"a width of {width}. Fix it, or quote cells that contain the separator."
+                    )
+                yield cells[:width]
+        except csv.Error as error:
+            raise InputError(
+                f"The quotation marks by line {reader.line_num:,} do not enclose a whole cell "
+                f"({error})."
+            ) from error
+
+
+def _delimited(path: Path, encoding: str, options: Options) -> Iterator[pd.DataFrame]:
+    """Yield rows as text, since a block cannot tell a column's type. Only counts are converted."""
+    rows = _rows(path, encoding)
+    header = [name.strip() for name in next(rows, [])]
+    if header and not header[0] and "id" not in header:
+        header[0] = "id"
+    names = [name or f"column_{number}" for number, name in enumerate(header, 1)]
+    require_unique(pd.Index(names), "column")
+    for batch in batched(rows, TABLE_ROWS):
+        table = {}
+        for name, column in zip(names, zip(*batch, strict=True), strict=True):
+            cells = pc.utf8_trim_whitespace(pa.array(column, pa.large_string()))
+            table[name] = pc.if_else(pc.equal(cells, ""), None, cells)
+        labels = [str(name) for name in (options.ids, *options.metadata) if name is not None]
+        counts = numeric_columns(table, None, _separator(path), options.text is not None or labels)
+        yield pd.DataFrame({x: counts[x] if x in counts else as_text(table[x]) for x in names})
+
+
+def typed_metadata(table: pd.DataFrame, path: Path, format: str) -> pd.DataFrame:
+    """Return a file's whole metadata, with the numbers of a delimited one converted."""
+    if format != "table" or table_format(path) not in ("delimited", None):
+        return table
+    columns = {
+        str(x): pa.array(cells.to_numpy(object, na_value=None)) for x, cells in table.items()
+    }
+    columns = {name: cells.cast(pa.large_string()) for name, cells in columns.items()}
+    typed = table.copy()
+    for name, numbers in numeric_columns(columns, None, _separator(path), ()).items():
+        typed[name] = numbers
+    return typed
 
 
 def _table(path: Path, encoding: str, options: Options) -> Iterator[pd.DataFrame]:
@@ -125,7 +179,7 @@ def _table(path: Path, encoding: str, options: Options) -> Iterator[pd.DataFrame
     if kind == "parquet":
         chunks = _parquet(path, None if options.text is None else [*labels, *options.metadata])
     else:
-        chunks = _delimited(path, encoding, "\t" if suffix in (".tsv", ".tab") else ",", labels)
+        chunks = _delimited(path, encoding, options)
     groups = _gathered(chunks, lambda rows: int(rows.memory_usage(deep=True).sum()))
     return (pd.concat(group, ignore_index=True) for group in groups)
 

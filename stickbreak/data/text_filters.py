@@ -1,6 +1,6 @@
 """Which words of a text are worth modelling, and the record of how a corpus chose them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +23,14 @@ _WORD = r"^\pL.|^[\p{Han}\p{Hangul}]$"
 _HAS_LETTER = r"\pL"
 
 
+class Columns(NamedTuple):
+    """What filters did to numbered columns: how many there were, and where each kind stood."""
+
+    width: int
+    kept: tuple[int, ...]
+    ignored: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Reading:
     """How a corpus turned documents into words, so that new documents are read in the same way.
@@ -37,6 +45,10 @@ class Reading:
         Words left out on purpose: stop words and those in too many documents.
     word_pattern
         What a token must match to count as a word.
+    text_column
+        The column of a table that held the documents.
+    columns
+        For counts that lost columns to a filter, how they were numbered before.
     """
 
     tokenizer_name: str | None = None
@@ -44,6 +56,8 @@ class Reading:
     ignored: tuple[str, ...] = ()
     word_pattern: str = ""
     phrases: tuple[tuple[str, str], ...] = ()
+    text_column: Hashable | None = None
+    columns: Columns | None = None
     tokenizer: text.Tokenizer | None = field(default=None, repr=False, metadata=UNSAVED)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -65,6 +79,15 @@ class Reading:
         """Return which of ``words`` are not left out on purpose."""
         kept = ~words.isin(pd.Index(self.ignored))
         return kept & text.matching(words, self.word_pattern) if self.word_pattern else kept
+
+    def numbering(self, form: str, words: pd.Index, kept: np.ndarray, given: bool) -> Self:
+        """Record which of ``words`` were kept, if the user knows them by number."""
+        numbered = form == "counts" or (form == "pairs" and (given or words.dtype.kind in "iu"))
+        if not numbered or len(kept) == len(words):
+            return self
+        ignored = np.flatnonzero(~self.wanted(words))
+        columns = Columns(len(words), tuple(kept.tolist()), tuple(ignored.tolist()))
+        return replace(self, columns=columns)
 
 
 def choose_words(

@@ -16,9 +16,11 @@ from stickbreak.components.poisson import Poisson
 from stickbreak.data.answers import Answers
 from stickbreak.data.cells import show_all
 from stickbreak.data.measurements import Measurements
+from stickbreak.diagnostics.topic_quality import perplexity
 from stickbreak.errors import CheckWarning, InputError
 from stickbreak.models.base import Model, RandomSeed
 from stickbreak.processes.compiled import Array
+from stickbreak.processes.multinomial import log_coefficients
 from stickbreak.results.comparison import Comparison
 from stickbreak.workflow.fitting import fit_quietly
 from stickbreak.workflow.options import as_seed, choose_runner, family_of, make_settings, resources
@@ -108,8 +110,15 @@ def _fit_and_score(
     result, held_out = fit_quietly(model, data.take(train), **options), data.take(test)
     if not result.complete:
         raise KeyboardInterrupt  # The fit took the Ctrl-C that was meant for the comparison.
-    facts = {"perplexity": result.perplexity(held_out).value} if model.family == "topic" else {}
-    return result.score(held_out), facts | {"check": result.verdict.status}
+    facts = {"check": result.verdict.status}
+    if model.family != "topic":
+        return result.score(held_out), facts
+    # One completion of the documents gives both what score and what perplexity would.
+    logs, scored = result._complete(held_out, 0)
+    if not (tokens := scored.sum(axis=1)).any():
+        raise InputError("The held-out documents have no word to score.")
+    scores = pd.Series(logs + log_coefficients(scored), held_out.ids, name="score")
+    return scores, {"perplexity": perplexity(logs, tokens)[0]} | facts
 
 
 def _name(models: Mapping[Any, Model] | Iterable[Model]) -> dict[Any, Model]:

@@ -251,3 +251,56 @@ def test_text_files(tmp_path):
     assert lines.ids.tolist() == [1, 3, 5]
     assert table.ids.tolist() == ["007", "008", "009"]
     assert folder.metadata["folder"].to_dict() == {"a/1.txt": "a", "a/2.txt": "a", "b/3.txt": "b"}
+
+
+@pytest.mark.parametrize("kind", [sb.Corpus, sb.StreamedCorpus])
+def test_numbered_input_keeps_its_numbers_after_a_filter(kind):
+    pairs = [[(0, 1), (1, 2), (2, 3)]]
+    for data in (pairs, np.array([[1, 2, 3]])):
+        corpus = kind(data, vocabulary=["the", "cat", "dog"], stop_words=["the"])
+        for new in ([[(1, 1)]], [[(0, 5), (1, 1)]], np.array([[5, 1, 0]]), np.array([[1, 0]])):
+            assert corpus.align(new).matrix.toarray().tolist() == [[1, 0]]
+            assert corpus.align(new).dropped_share == 0
+    unnamed = kind(pairs, max_words=2).align([[(0, 1), (1, 1)]])
+    assert (unnamed.matrix.toarray().tolist(), unnamed.dropped_share) == ([[1, 0]], 0.5)
+
+
+@pytest.mark.parametrize("kind", [sb.Corpus, sb.StreamedCorpus])
+def test_a_new_table_is_read_from_the_same_column(kind):
+    table = pd.DataFrame({"title": ["cat", "dog"], "abstract": ["dog dog", "cat cat"]})
+    corpus = kind(table, text="title")
+    assert corpus.align(table).matrix.toarray().tolist() == [[1, 0], [0, 1]]
+    assert corpus.align(table[["abstract"]]).matrix.toarray().tolist() == [[0, 2], [2, 0]]
+    assert corpus.align(pd.DataFrame({"title": [1], "cat": [3]})).lengths.tolist() == [3]
+
+
+def test_a_table_of_counts_may_have_a_column_of_ids(tmp_path):
+    table = pd.DataFrame(COUNTS, columns=WORDS).assign(document=["d1", "d2", "d3"])
+    table.to_csv(path := tmp_path / "counts.csv", index=False)
+    for options in ({}, {"ids": "document"}):
+        for corpus in (sb.Corpus(table, **options), sb.Corpus.read(path, **options)):
+            assert_is_the_example(corpus)
+            assert corpus.ids.tolist() == ["d1", "d2", "d3"]
+        assert sb.StreamedCorpus(path, **options).word_counts.tolist() == [3, 1, 1]
+    assert "d1" in sb.Corpus(table.rename(columns={"document": "text"})).vocabulary
+
+
+@pytest.mark.parametrize("dtype", [object, str])
+def test_an_array_of_one_column_holds_texts(dtype):
+    assert_is_the_example(sb.Corpus(np.array(TEXTS, dtype)[:, None]))
+
+
+@pytest.mark.parametrize("kind", [sb.Corpus, sb.StreamedCorpus])
+def test_a_vocabulary_that_text_cannot_match_is_refused(kind):
+    texts, words = ["NASA and Mars"], ["NASA", "and", "Mars"]
+    with pytest.raises(sb.InputError, match="'NASA', 'Mars'"):
+        kind(texts, vocabulary=words)
+    assert kind(texts, vocabulary=words, tokenizer=str.split).lengths.tolist() == [3]
+
+
+def test_unlabelled_metadata_follows_the_order_of_lines(tmp_path):
+    (path := tmp_path / "lines.txt").write_text("cat\ndog\n")
+    years = pd.DataFrame({"year": [7, 8, 9]})
+    assert sb.Corpus.read(path, metadata=years[:2]).metadata["year"].tolist() == [7, 8]
+    with pytest.raises(sb.InputError, match="2 documents, but metadata has 3 rows"):
+        sb.Corpus.read(path, metadata=years)

@@ -139,3 +139,20 @@ def never_read():
 def test_bad_input_is_refused_with_its_cause(documents, options, message):
     with pytest.raises(sb.InputError, match=message):
         sb.StreamedCorpus(documents, **options)
+
+
+@pytest.mark.parametrize("row", ["1,Hello, world", "1"])
+def test_a_ragged_line_is_refused(tmp_path, row):
+    (path := tmp_path / "t.csv").write_text(f"id,text\n{row}\n")
+    with pytest.raises(sb.InputError, match="Line 2 has a width"):
+        sb.StreamedCorpus(path, text="text")
+
+
+def test_metadata_is_typed_as_in_memory(tmp_path):
+    late = [*range(149)]
+    table = TABLE.assign(land="NA", agent="007", room=[*late, "b"], size=[*late, None], gap=None)
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    expected = sb.Corpus.read(path, text="text", ids="id").metadata
+    streamed = sb.StreamedCorpus(path, text="text", ids="id", metadata=expected.columns)
+    pd.testing.assert_frame_equal(streamed.metadata, expected)
+    assert streamed.metadata.iloc[0].tolist()[:5] == [0, "NA", "007", "0", 0]

@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import dirichlet_multinomial
 
 import stickbreak as sb
+from stickbreak.diagnostics import topic_quality
 
 QUIET = {"random_seed": 1, "progressbar": False}
 POOLED = {"flat": sb.DirichletMultinomial(1), "stubborn": sb.DirichletMultinomial(1000)}
@@ -88,3 +89,19 @@ def test_one_warning_names_the_models_that_failed():
 def test_what_cannot_be_compared_is_refused(counts, models, options, message):
     with pytest.raises(sb.InputError, match=message):
         sb.compare(models, counts, **options)
+
+
+@pytest.mark.filterwarnings("ignore::stickbreak.errors.CheckWarning")
+def test_documents_are_completed_once_and_scored_as_a_fit_would(monkeypatch):
+    corpus = sb.LDA(2).simulate((20, 30, 20), random_seed=1).data
+    calls, complete = [], topic_quality.complete_documents
+    monkeypatch.setattr(
+        topic_quality, "complete_documents", lambda *args: calls.append(1) or complete(*args)
+    )
+    result = sb.compare({k: sb.LDA(k) for k in (2, 3)}, corpus, method="vi", **QUIET)
+    assert len(calls) == 2
+    held = corpus.ids.isin(result.scores.index)
+    fit = sb.fit(sb.LDA(2), corpus.take(np.flatnonzero(~held)), method="vi", **QUIET)
+    new = corpus.take(np.flatnonzero(held))
+    np.testing.assert_allclose(result.scores[2], fit.score(new))
+    assert result.table.loc[2, "perplexity"] == pytest.approx(fit.perplexity(new).value)
