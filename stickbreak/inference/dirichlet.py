@@ -34,7 +34,8 @@ def _exact(model: DirichletMultinomial, counts: Counts, settings: Settings) -> D
 @lru_cache(maxsize=8)
 def _compiled(n_categories: int) -> Any:
     """Compile the graph once for each size. Alpha and the counts are data that can be swapped."""
-    return compile_model(DirichletMultinomial().to_pymc(np.zeros(n_categories)), ["log_p"])
+    blank = DirichletMultinomial().to_pymc(np.zeros(n_categories), mutable=True)
+    return compile_model(blank, ["log_p"])
 
 
 def _nuts(model: DirichletMultinomial, counts: Counts, settings: Settings) -> Draws:
@@ -46,7 +47,7 @@ def _nuts(model: DirichletMultinomial, counts: Counts, settings: Settings) -> Dr
 
 
 def _advi(model: DirichletMultinomial, counts: Counts, settings: Settings) -> Draws:
-    return fit_advi(model.to_pymc(counts), settings, ["log_p"], initial_sd=0.5)
+    return fit_advi(model.to_pymc(counts, mutable=True), settings, ["log_p"], initial_sd=0.5)
 
 
 RUNNERS = {

@@ -132,18 +132,21 @@ class DirichletMultinomial(Model):
         self.prepare(data)
         return self
 
-    def to_pymc(self, data: Any) -> pm.Model:
-        """Return the PyMC model. It observes each category's total, which is all that p sees."""
+    def to_pymc(self, data: Any, *, mutable: bool = False) -> pm.Model:
+        """Return the PyMC model. It observes each category's total, which is all that p sees.
+
+        ``mutable`` makes those totals the ``pm.Data`` variable ``n``, so that one compiled graph
+        serves any counts. They also guide the sampling of ``log_p``, but never change its prior.
+        """
         import pymc as pm
-        import pytensor
 
         from stickbreak.processes.dirichlet_block import log_dirichlet, log_multinomial
 
         counts = self.prepare(data)
         with pm.Model(coords={"category": list(counts.categories)}) as model:
             alpha = pm.Data("alpha", self.prior(counts).to_numpy(), dims="category")
-            # As pm.Data, n would be drawn as a parent of log_p, whose sampling it only guides.
-            n = pytensor.shared(counts.matrix.sum(axis=0).astype(float), name="n")
+            totals = counts.matrix.sum(axis=0).astype(float)
+            n = pm.Data("n", totals, dims="category") if mutable else totals
             log_p = log_dirichlet("log_p", alpha, counts=n, dims="category")
             pm.Deterministic("p", pm.math.exp(log_p), dims="category")
             total = n.sum().astype("int64")

@@ -1,7 +1,11 @@
 """Special functions and random draws that every compiled kernel shares."""
 
+import hashlib
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -11,9 +15,29 @@ from numpy.typing import NDArray
 type Array = NDArray[Any]
 
 
+@cache
+def _shared_sources() -> bytes:
+    """Return a digest of the folders whose functions are compiled into other files' kernels."""
+    package = Path(__file__).parents[1]
+    folders = ("processes", "components", "inference/kernels")
+    paths = sorted(path for folder in folders for path in (package / folder).glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
 def compiled[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     """Return a decorator like ``kernel`` with further numba options, such as ``inline``."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+
+    def decorate(function: F) -> F:
+        dispatcher = jit(function)
+        # Numba watches a kernel's own file alone. After an upgrade that changed only a function
+        # that the kernel calls, it would go on running the old one.
+        with suppress(AttributeError):
+            index = dispatcher._cache._cache_file
+            index._source_stamp = (index._source_stamp, _shared_sources())
+        return dispatcher
+
+    return decorate
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:

@@ -181,7 +181,10 @@ class Fit(ABC):
         return check
 
     def add_log_likelihood(self) -> xr.DataTree:
-        """Add each row's log likelihood to ``idata``, as ``az.loo`` needs, and return ``idata``."""
+        """Add each row's log likelihood to ``idata``, as ``az.loo`` needs, and return ``idata``.
+
+        A row whose value is the same in every draw is spread over 1e-12, since LOO refuses ties.
+        """
         self.idata["log_likelihood"] = self._log_likelihood().map(_untied, keep_attrs=True)
         return self.idata
 

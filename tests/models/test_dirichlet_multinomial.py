@@ -121,7 +121,7 @@ def test_arviz_takes_the_fit_and_loo_matches_the_closed_form():
 
 
 def test_a_row_of_zeros_is_kept_with_log_likelihood_zero():
-    assert (fit(1, TABLE).add_log_likelihood().log_likelihood["counts"].sel(row="x") == 0).all()
+    assert (fit(1, TABLE).log_likelihood().sel(row="x") == 0).all()
 
 
 @pytest.mark.parametrize("n_categories", [1, 58, 5000])

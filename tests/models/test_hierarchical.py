@@ -13,11 +13,17 @@ Model = sb.HierarchicalDirichletMultinomial
 def test_simulate_and_the_pymc_model_have_one_prior():
     model, covariates = Model("x", 2.0, 1.0, 0.5, 0.6), pd.DataFrame({"x": [0.0, 10, 50]})
     rng = np.random.default_rng(1)
-    draws = [model.simulate(3, total=20, covariates=covariates, random_seed=rng) for _ in range(150)]
+    draws = [
+        model.simulate(3, total=20, covariates=covariates, random_seed=rng) for _ in range(150)
+    ]
     with model.to_pymc(draws[0].data):
-        prior = pm.sample_prior_predictive(400, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"})
+        prior = pm.sample_prior_predictive(
+            400, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
+        )
     for name in ("proportions", "concentration", "coefficients"):
-        assert_same_mean(np.square([[draw.truth[name] for draw in draws]]), prior["prior"][name] ** 2)
+        assert_same_mean(
+            np.square([[draw.truth[name] for draw in draws]]), prior["prior"][name] ** 2
+        )
     tables = [[draw.data.counts.matrix.toarray() for draw in draws]]
     assert_same_mean(np.square(tables), prior["prior_predictive"]["counts"] ** 2)
 

@@ -35,7 +35,7 @@ def test_density_and_gradient_match_pymc_and_tend_to_the_multinomial(predictive)
     value, gradient = ours({"log_alpha": np.log(1e17 * shares)})
     rows = [0, 2, 3, 4]
     limit = stats.multinomial.logpmf(TABLE[rows], TABLE[rows].sum(1), shares[GROUPS[rows]]).sum()
-    totals = np.array([TABLE[GROUPS == g].sum(axis=0) for g in (0, 1)])
+    totals = np.array([TABLE[g == GROUPS].sum(axis=0) for g in (0, 1)])
     np.testing.assert_allclose(value, limit, rtol=1e-10)
     np.testing.assert_allclose(gradient, (totals - totals.sum(1)[:, None] * shares).ravel(), 1e-7)
 

@@ -94,7 +94,7 @@ def test_plain_pymc_is_caught_at_a_tiny_alpha():
     counts = np.array([12, 7, 1, *[0] * 17])
     with pm.Model():
         pm.Multinomial("n", 20, pm.Dirichlet("shares", np.full(20, 0.001)), observed=counts)
-        idata = pm.sample(300, tune=300, chains=2, cores=1, random_seed=1, progressbar=False)
+        idata = pm.sample(1000, chains=4, cores=1, random_seed=1, progressbar=False)
     found = failure(idata, sb.DirichletMultinomial(0.001), counts, var_names={"p": "shares"})
     assert "do not match" in found
     assert "diverged" in found
