@@ -191,7 +191,8 @@ def _defaults(model: Mixture, data: Any) -> dict[str, Any]:
 
 def _doublings(model: Mixture, data: Any) -> int:
     """A run that fails its check is lengthened, unless the table makes that a long wait."""
-    return 2 if len(data) * model.component.width(data) <= 200_000 and len(data) <= 2000 else 0
+    rows, size = len(data), len(data) * model.component.width(data)
+    return 3 if rows <= 500 and size <= 50_000 else 2 if rows <= 2000 and size <= 200_000 else 0
 
 
 GIBBS = Runner(_run, _defaults, _doublings)

@@ -60,6 +60,14 @@ def fill_lists(word_topic: Array, lists: WordLists) -> None:
 
 
 @inlined
+def _copy_lists(lists: WordLists, word_topic: Array, times: int) -> None:
+    """Set the listed entries of the full table to ``times`` their counts."""
+    for word in range(len(word_topic)):
+        for entry in range(lists.starts[word], lists.starts[word] + lists.lengths[word]):
+            word_topic[word, np.uint32(lists.topics[entry])] = times * lists.counts[entry]
+
+
+@inlined
 def _pick_entry(running: Array, width: int, sums: object, target: float) -> int:
     """Return the entry at which weights laid end to end, lane after lane, pass ``target``.
 
@@ -82,6 +90,12 @@ def _pick_any_topic(factor: Array, width: int, running: Array, uniform: float) -
         sums += load(factor, (k,))
         store(running, (k,), sums)
     return _pick_entry(running, width, sums, spread_sum(sums) * uniform)
+
+
+@inlined
+def _marked_entry(place: object) -> int:
+    """Return the entry that one lane marks, by holding the end of that entry's group of lanes."""
+    return int(lane(spread_sum(place), 0)) - 1 - count_positive(sums_before(place))
 
 
 @inlined
@@ -127,12 +141,15 @@ def sweep_sparse(
     priors: Priors,
     lists: WordLists,
 ) -> None:
-    """Redraw each token's topic. ``tokens.starts`` marks documents, and all words share one η."""
+    """Redraw each token's topic. ``tokens.starts`` marks documents, and all words share one η.
+
+    The lists stand in for the full table n_wk, which is cleared first and written again last.
+    """
     words, starts = tokens.words, tokens.starts
     topics, width, eta = tables.topics, len(priors.alpha), priors.eta[0, 0]
     alpha = single(priors.alpha)
     factor, running = np.zeros(width + 1, np.float32), np.empty(width, np.float32)
-    before = np.empty(len(words), np.uint32)
+    _copy_lists(lists, tables.word_topic, 0)
     for document in range(len(starts) - 1):
         first, end = np.uint64(starts[document]), np.uint64(starts[document + 1])
         sums = repeat(0)
@@ -147,38 +164,35 @@ def sweep_sparse(
             prefetch(lists.topics, (ahead,))
             prefetch(lists.counts, (ahead,))
             word, old = words[i], topics[i]
-            before[i - first] = old
             start, length = lists.starts[word], lists.lengths[word]
             uniform = rng.random()
             factor_sum += _move_token(tables, priors, factor, document, old, -1)
-            sums = repeat(0)
+            sums, place = repeat(0), repeat(0)
             for j in range(0, length, LANES):
-                others = load(lists.counts, (start + j,)) - equal(
-                    load(lists.topics, (start + j,)), old
-                )
+                is_old = equal(load(lists.topics, (start + j,)), old)
+                place += is_old * (j + LANES)
+                others = load(lists.counts, (start + j,)) - is_old
                 sums += others * gather(factor, lists.topics, start + j, 0)
                 store(running, (j,), sums)
             listed = lane(spread_sum(sums), 0)
             target = uniform * (listed + eta * factor_sum)
+            own = start + _marked_entry(place)
             new = old
             if target < listed:
                 entry = _pick_entry(running, length, sums, target)
                 if entry < length:
                     new = np.uint32(lists.topics[start + entry])
                     lists.counts[start + entry] += 1
-                    _take_from_list(lists, word, _find(lists, word, old), width)
+                    _take_from_list(lists, word, own, width)
             else:
                 topic = _pick_any_topic(factor, width, running, rng.random())
                 if topic < width and factor[topic] > 0:
                     new = np.uint32(topic)
-                    _take_from_list(lists, word, _find(lists, word, old), width)
+                    _take_from_list(lists, word, own, width)
                     entry = _find(lists, word, new)
                     lists.lengths[word] += lists.counts[entry] == 0
                     lists.topics[entry] = new
                     lists.counts[entry] += 1
             topics[i] = new
             factor_sum += _move_token(tables, priors, factor, document, new, 1)
-        for i in range(first, end):
-            if topics[i] != before[i - first]:
-                tables.word_topic[words[i], before[i - first]] -= 1
-                tables.word_topic[words[i], topics[i]] += 1
+    _copy_lists(lists, tables.word_topic, 1)
