@@ -5,9 +5,11 @@ call there, so it pays for whatever the rows above it had not yet imported or co
 are ggplot2's diamonds and passages of French novels, to which no default was tuned.
 """
 
+import compileall
 import os
 import subprocess
 import sys
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial, wraps
@@ -18,8 +20,10 @@ from unittest.mock import patch
 
 import pandas as pd
 from harness import main, row, timed
+from mixtures import ten_gaussians
 
 import stickbreak as sb
+from stickbreak.workflow.options import family_of
 
 #: PyMC's runners on mixtures and topic models are for small problems, so they get short runs.
 SHORT_NUTS = {"method": "nuts", "draws": 100, "tune": 100, "chains": 2}
@@ -201,6 +205,7 @@ def compiled_files():
 
 def commands(folder, quick):
     """Time whole processes. The demo comes first, so that it compiles all that it needs."""
+    compileall.compile_dir(Path(sb.__file__).parent, quiet=1)  # as an installer does
     galaxies = "import stickbreak as sb; print(sb.fit(sb.DPMixture(), sb.datasets.galaxies()))"
     for name, job in {
         "`stickbreak demo`": partial(command, "demo"),
@@ -216,6 +221,37 @@ def commands(folder, quick):
     tabulate("Process", use_commands, folder, quick)
 
 
+def share_after_sampling(model, data, method):
+    """Return the seconds of a fit with its summary, and their share from the last draw on."""
+    family, began = family_of(model), []
+
+    def assemble(*arguments, original=family.assemble):
+        began.append(time.perf_counter())
+        return original(*arguments)
+
+    with patch.object(family, "assemble", assemble):
+        seconds, _ = timed(lambda: fit(model, data, method=method).summary())
+    return seconds, (time.perf_counter() - began[-1]) / seconds
+
+
+def after_sampling(folder, quick):
+    """Say how much of a large fit goes to relabelling, the check and the summary."""
+    from corpora import train_and_test
+
+    points = ten_gaussians(1000 if quick else 100_000)[0]
+    posts = train_and_test(folder, "20news", 100 if quick else None)[0]
+    for name, model, data, few in (
+        (f"DP, {len(points):,} × 8", sb.DPMixture(), points, points[:300]),
+        ("LDA, 20 Newsgroups, K = 20", sb.LDA(20), posts, posts.take(range(20))),
+    ):
+        for method in ("gibbs", "vi"):
+            with warnings.catch_warnings(action="ignore", category=sb.CheckWarning):
+                fit(model, few, method=method, draws=20, tune=20)
+            seconds, share = share_after_sampling(model, data, method)
+            row(f"{name}, {method}", "", f"{seconds:.1f}, {share:.0%} after sampling", "", "")
+
+
 if __name__ == "__main__":
     columns = ("Feature", "Cold, s", "Warm, s", "10 times the size, s", "Growth")
-    main(__doc__, [from_cold(case) for case in (counts, mixtures, topics, commands)], columns)
+    cases = [from_cold(case) for case in (counts, mixtures, topics, commands)]
+    main(__doc__, [*cases, after_sampling], columns)
