@@ -15,7 +15,7 @@ INTRODUCTION = """# Validation
 One command writes this page, and exits with 1 if any row fails:
 
 ```sh
-python -m validation --data FOLDER
+uv run --group peers python -m validation --data FOLDER
 ```
 
 `FOLDER` holds the public data sets and published results that the last three parts read. Name
@@ -37,7 +37,12 @@ PARTS = {
         "mistake and without it.",
     ),
     "false_alarms": ("False alarms", "Right samplers, checked again and again under new seeds."),
-    "mixtures": ("Mixtures", "Published posteriors, and tables with known groups."),
+    "mixtures": (
+        "Mixtures",
+        "Published posteriors, and tables with known groups. The cells have 50 columns for 200 "
+        "rows. Their chains stay in different clusterings, so that row fails, as the fit's check "
+        "says.",
+    ),
     "topics": ("Topic models", "Corpora with known topics."),
     "counts": ("Count tables", "Published fits, and planted effects."),
 }
