@@ -107,9 +107,6 @@ class Fit(ABC):
         """
         raise InputError(f"{type(self.model).__name__} has no likelihood by row. Use score().")
 
-    def _log_likelihood(self) -> xr.Dataset:
-        return self.log_likelihood().to_dataset()
-
     def _positions(self, rows: Any) -> Array:
         """Return the positions that a slice, a mask or a list of them picks from the rows."""
         try:
@@ -185,7 +182,9 @@ class Fit(ABC):
 
         A row whose value is the same in every draw is spread over 1e-12, since LOO refuses ties.
         """
-        self.idata["log_likelihood"] = self._log_likelihood().map(_untied, keep_attrs=True)
+        self.idata["log_likelihood"] = (
+            self.log_likelihood().to_dataset().map(_untied, keep_attrs=True)
+        )
         return self.idata
 
     def add_posterior_predictive(self, random_seed: RandomSeed = None) -> xr.DataTree:
