@@ -14,6 +14,7 @@ from stickbreak.data.cells import show
 from stickbreak.data.measurements import Measurements
 from stickbreak.errors import InputError
 from stickbreak.processes.compiled import Array, kernel
+from stickbreak.processes.lanes import aligned_zeros
 
 #: Arrays by name, whose first axis runs over clusters (or, for a learned prior, over draws).
 type Parameters = dict[str, Array]
@@ -207,7 +208,7 @@ def gaps_note(missing: Array) -> list[str]:
 
 def lengthen(array: Array, length: int) -> Array:
     """Return ``array`` with zeros appended along its first axis, up to ``length``."""
-    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer = aligned_zeros((length, *array.shape[1:]), array.dtype.type)
     longer[: len(array)] = array
     return longer
 

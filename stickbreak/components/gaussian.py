@@ -22,7 +22,7 @@ from stickbreak.components.gaussian_defaults import (
     shrinkage,
     survey,
 )
-from stickbreak.components.gaussian_state import LOG_2PI, GaussianState
+from stickbreak.components.gaussian_state import LOG_2PI, GaussianState, blank_caches
 from stickbreak.components.operations import BLOCK
 from stickbreak.data.cells import show
 from stickbreak.data.measurements import Measurements, as_measurements
@@ -182,13 +182,15 @@ class Gaussian(Component):
         dof = self._block(d) + 2 + lean.extra_dof if self.dof is None else self.dof
         if dof <= self._block(d) - 1:
             raise InputError(f"dof must be above {d - 1} for {d} columns, not {dof:g}.")
-        scale = Learned(floor, dof * lean.share * spread**2) if self.scale is None else self.scale
+        learned = Learned(
+            np.maximum(floor, dof * lean.least * spread**2), dof * lean.share * spread**2
+        )
         resolved = replace(
             self,
             mean=per_column("mean", centre if self.mean is None else self.mean, d),
             mean_precision=self.mean_precision or Learned(0.001, lean.precision),
             dof=dof,
-            scale=scale,
+            scale=learned if self.scale is None else self.scale,
             rounding=per_column("rounding", steps if self.rounding is None else self.rounding, d),
         )
         resolved.prior()
@@ -340,16 +342,13 @@ class Gaussian(Component):
             coupling=np.tril(sd * prior.correlation * sd.mT, -1).reshape(d, p),
             log_det_correlation=float(np.linalg.slogdet(prior.correlation)[1].sum()),
             stats=np.zeros((n_slots, 1 + d + d * (p + 1) // 2)),
-            centre=np.zeros((n_slots, d)),
-            whitener=np.zeros((n_slots, d, p)),
-            constants=np.zeros((n_slots, 2)),
             mean=np.zeros((n_slots, d)),
             root=np.zeros((n_slots, d, p)),
             offset=np.zeros(n_slots),
             tile=np.zeros((d + 1, BLOCK)),
             square=np.zeros((missing[has_gaps].sum(axis=1).max(initial=0),) * 2),
-            vectors=np.zeros((3, d)),
             gaps=np.zeros(d, np.int64),
+            **blank_caches(n_slots, d, p),
         )
 
     def has_latent_values(self, data: Measurements) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from stickbreak.components.normality import passes_for_gaussian
 from stickbreak.data.cells import place, show, show_all
 from stickbreak.data.measurements import Measurements
 from stickbreak.errors import InputError
@@ -19,8 +20,9 @@ FARTHEST = 1e6
 FINEST_STEP = 0.01
 #: The square root of a learned scale is never below this share of its column's spread.
 LEAST_SCALE = 0.01
-#: A table with this many rows for each entry of a covariance gets the weakest prior.
-ROWS_PER_ENTRY = 10
+#: A table with this many rows for each entry of a covariance, and this many more, gets the
+#: weakest prior.
+ROWS_PER_ENTRY, FEW_ROWS = 10, 60
 
 
 class Survey(NamedTuple):
@@ -99,8 +101,10 @@ class Shrinkage(NamedTuple):
     """How the default prior leans towards one cluster with independent columns."""
 
     extra_dof: float = 0.0
-    #: The prior means of scale / (dof × the column's variance), and of ``mean_precision``.
+    #: The floor of scale / (dof × the column's variance), and its prior mean above the floor.
+    least: float = 0.0
     share: float = 0.25
+    #: The prior mean of ``mean_precision`` above its floor.
     precision: float = 0.1
 
 
@@ -108,28 +112,37 @@ def shrinkage(data: Measurements, found: Survey, block: int) -> Shrinkage:
     """Firm up the prior if rows are few for the covariances, as far as the correlations allow.
 
     Under the weakest prior, one cluster would pay more to learn its covariance than noise pays to
-    be cut into pieces. The strength t maximises the marginal likelihood of the table as one
-    cluster, with dof = d + 2 + 2t and a scale ψI. Where no correlation stands above noise (the
-    Marchenko-Pastur edge), the clusters' means may also lie close together.
+    be cut into pieces. So dof rises by 2t, where t best explains the table as one cluster. If the
+    table also passes for one Gaussian, the scale stays near the best one for that, and every
+    cluster pays more for its mean.
     """
     n, d = data.values.shape
-    most = ROWS_PER_ENTRY * d * block / n - 1
-    if most <= 0:
+    enough = ROWS_PER_ENTRY * d * block
+    if n >= enough + FEW_ROWS:
         return Shrinkage()
+    standard = np.nan_to_num((data.values - found.centre) / found.spread)
+    scores, singular, _ = np.linalg.svd(standard, full_matrices=False)
+    if passes_for_gaussian(standard, scores, singular):
+        t, share = _best_for_one_cluster(singular, n, d, (enough + FEW_ROWS) / n - 1)
+        return Shrinkage(2 * t, share / 2, share / 2, 0.003)
+    t, _ = _best_for_one_cluster(singular, n, d, max(enough / n - 1, 0))
+    return Shrinkage(2 * t, share=(1 + t) / (4 + t))
+
+
+def _best_for_one_cluster(singular: Array, n: int, d: int, most: float) -> tuple[float, float]:
+    """Return the t ≤ most and s that maximise the table's marginal likelihood as one cluster.
+
+    The prior has dof = d + 2 + 2t, and a scale of s × dof for each standardised column.
+    """
     from scipy.special import gammaln
 
-    standard = np.nan_to_num((data.values - found.centre) / found.spread)
-    squares = np.linalg.svdvals(standard) ** 2
-
-    def evidence(t: float) -> float:
-        dof = d + 2 + 2 * t
-        psi, halves = dof * np.geomspace(0.01, 1.5, 40), (dof - np.arange(d)) / 2
-        fits = n * d * np.log(psi) + (dof + n) * np.log1p(squares / psi[:, None]).sum(axis=1)
-        return (gammaln(halves + n / 2) - gammaln(halves)).sum() - fits.min() / 2
-
-    t = max(most * np.linspace(0, 1, 21) ** 2, key=evidence)
-    is_noise = squares[0] < 1.1 * (np.sqrt(n) + np.sqrt(d)) ** 2
-    return Shrinkage(2 * t, (1 + t) / (4 + t), 0.1 * (1 + t * is_noise) ** 2)
+    strengths, shares = most * np.linspace(0, 1, 21) ** 2, np.geomspace(0.01, 1.5, 40)
+    dof = d + 2 + 2 * strengths[:, None]
+    psi, halves = dof * shares, (dof - np.arange(d)) / 2
+    misfits = n * d * np.log(psi) + (dof + n) * np.log1p(singular**2 / psi[..., None]).sum(axis=-1)
+    gammas = (gammaln(halves + n / 2) - gammaln(halves)).sum(axis=1, keepdims=True)
+    best = np.unravel_index((gammas - misfits / 2).argmax(), psi.shape)
+    return float(strengths[best[0]]), float(shares[best[1]])
 
 
 def require_near_prior(data: Measurements, mean: Array, width: Array) -> None:

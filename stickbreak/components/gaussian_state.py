@@ -1,8 +1,7 @@
 """The compiled operations of the Gaussian component.
 
 The d columns fall into independent blocks of p: one block of d under a full covariance, d blocks
-of one under a diagonal. A block-diagonal lower triangle is stored as a (d, p) array, whose entry
-[first + a, c] is entry (a, c) of the block that starts at column ``first``.
+of one under a diagonal.
 
 Each block has Σ ~ InverseWishart(ν, Ψ) and μ | Σ ~ N(m, Σ / κ). After n rows,
 
@@ -10,16 +9,27 @@ Each block has Σ ~ InverseWishart(ν, Ψ) and μ | Σ ~ N(m, Σ / κ). After n 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stickbreak.components import operations as op
 from stickbreak.components.operations import implements, inner
+from stickbreak.components.triangles import (
+    add_rank_one,
+    invert_cholesky,
+    precision_entry,
+    pull,
+    whiten,
+    whiten_by_lanes,
+)
 from stickbreak.processes.compiled import Array, digamma
 from stickbreak.processes.concentration import set_term, update_concentration
+from stickbreak.processes.lanes import DOUBLES, aligned_zeros, padded
 
 LOG_2PI = math.log(2 * math.pi)
+#: A row that changes |Ψn| by more than this factor would cost a rank-one update its digits.
+_STEADY = 1e4
 
 
 class GaussianState(NamedTuple):
@@ -43,7 +53,7 @@ class GaussianState(NamedTuple):
     log_det_correlation: float
     #: For each slot: n, Σx and the lower triangles of Σ x xᵀ.
     stats: Array
-    #: mn; W with WᵀW = Ψn⁻¹; log |Ψn| and the predictive's log constant.
+    #: mn; W with WᵀW = Ψn⁻¹; log |Ψn|, and the predictive's log constants for n and n − 1 rows.
     centre: Array
     whitener: Array
     constants: Array
@@ -58,76 +68,19 @@ class GaussianState(NamedTuple):
     gaps: Array
 
 
-@inner
-def _invert_cholesky(matrix: Array, first: int, size: int) -> float:
-    """Replace a block A = L Lᵀ by L⁻¹, and return log |A|."""
-    log_det = 0.0
-    for a in range(size):
-        for c in range(a + 1):
-            entry = matrix[first + a, c]
-            for t in range(c):
-                entry -= matrix[first + a, t] * matrix[first + c, t]
-            if c < a:
-                matrix[first + a, c] = entry * matrix[first + c, c]
-            else:
-                # Rounding error must not make a pivot negative.
-                pivot = max(entry, 1e-15 * abs(matrix[first + a, a]))
-                log_det += math.log(pivot)
-                matrix[first + a, a] = 1 / math.sqrt(pivot)
-    for a in range(size):
-        for c in range(a):
-            entry = 0.0
-            for t in range(c, a):
-                entry += matrix[first + a, t] * matrix[first + t, c]
-            matrix[first + a, c] = -entry * matrix[first + a, a]
-    return log_det
+def blank_caches(n_slots: int, d: int, p: int) -> dict[str, Any]:
+    """Return the arrays of a state that `refresh` fills and works in, padded to whole lanes."""
+    rows, columns = (padded(d, DOUBLES),) * 2 if p > 1 else (d, 1)
+    return {
+        "centre": aligned_zeros((n_slots, rows), float),
+        "whitener": aligned_zeros((n_slots, rows, columns), float),
+        "constants": np.zeros((n_slots, 3)),
+        "vectors": aligned_zeros((3, rows), float),
+    }
 
 
 @inner
-def _whiten(factor: Array, x: Array, centre: Array, out: Array) -> float:
-    """Set out = factor (x − centre), and return its squared length.
-
-    Here and below, a running block start and unsigned indices spare a division and a sign test.
-    """
-    d, p = factor.shape
-    length, first = 0.0, 0
-    for j in range(d):
-        first = j if j - first == p else first
-        y = 0.0
-        for c in range(j - first + 1):
-            k = np.uint64(first + c)
-            y += factor[j, c] * (x[k] - centre[k])
-        out[j] = y
-        length += y * y
-    return length
-
-
-@inner
-def _precision(root: Array, j: int, k: int) -> float:
-    """Return entry (j, k) of BᵀB, for j ≥ k."""
-    p = root.shape[1]
-    first = j - j % p
-    total = 0.0
-    if k >= first:
-        for t in range(j, first + p):
-            total += root[t, j - first] * root[t, k - first]
-    return total
-
-
-@inner
-def _pull(root: Array, whitened: Array, j: int) -> float:
-    """Return entry j of Bᵀ y, which is Σ⁻¹ (x − μ) when y = B (x − μ)."""
-    p = root.shape[1]
-    a = j % p
-    total = 0.0
-    for t in range(j, j - a + p):
-        total += root[t, a] * whitened[t]
-    return total
-
-
-@inner
-def _add_moments(stats: Array, x: Array, p: int, weight: float) -> None:
-    d = len(x)
+def _add_moments(stats: Array, x: Array, d: int, p: int, weight: float) -> None:
     stats[0] += weight
     sums, squares = stats[1:], stats[1 + d :]
     for j in range(d):
@@ -143,12 +96,15 @@ def _add_moments(stats: Array, x: Array, p: int, weight: float) -> None:
 
 @implements(op.add_row, GaussianState)
 def _add_row(state: GaussianState, slot: int, row: int, weight: float) -> None:
-    _add_moments(state.stats[slot], state.values[row], state.root.shape[2], weight)
+    _, d, p = state.root.shape
+    _add_moments(state.stats[slot], state.values[row], d, p, weight)
 
 
 @inner
-def _student_constant(kappa: float, dof: float, d: int, p: int) -> float:
-    """Return the predictive's log constant, without its −½ log |Ψn|."""
+def _student_constant(state: GaussianState, n: float) -> float:
+    """Return the predictive's log constant after n rows, without its −½ log |Ψn|."""
+    _, d, p = state.root.shape
+    kappa, dof = state.hyper[d] + max(n, 0.0), state.dof + max(n, 0.0)
     gammas = math.lgamma((dof + 1) / 2) - math.lgamma((dof + 1 - p) / 2)
     return d / p * gammas + d / 2 * math.log(kappa / (kappa + 1) / math.pi)
 
@@ -156,7 +112,7 @@ def _student_constant(kappa: float, dof: float, d: int, p: int) -> float:
 @implements(op.refresh, GaussianState)
 def _refresh(state: GaussianState, slot: int) -> None:
     stats, centre, scale = state.stats[slot], state.centre[slot], state.whitener[slot]
-    d, p = scale.shape
+    _, d, p = state.root.shape
     m, kappa, n = state.prior_mean, state.hyper[d], stats[0]
     for j in range(d):
         centre[j] = (kappa * m[j] + stats[1 + j]) / (kappa + n)
@@ -170,9 +126,52 @@ def _refresh(state: GaussianState, slot: int) -> None:
                 scale[j, c] = state.coupling[j, c] + scatter
                 place += 1
             scale[j, a] += state.hyper[j]
-        log_det += _invert_cholesky(scale, first, p)
+        log_det += invert_cholesky(scale, first, p)
     state.constants[slot, 0] = log_det
-    state.constants[slot, 1] = _student_constant(kappa + n, state.dof + n, d, p) - log_det / 2
+    state.constants[slot, 1] = _student_constant(state, n)
+    state.constants[slot, 2] = _student_constant(state, n - 1)
+
+
+@inner
+def _take_row(state: GaussianState, row: int) -> None:
+    for j in range(state.values.shape[1]):
+        state.vectors[1, j] = state.values[row, j]
+
+
+@implements(op.shift_row, GaussianState)
+def _shift_row(state: GaussianState, slot: int, row: int, weight: float) -> None:
+    """A row of weight w adds g e eᵀ to Ψn, with e = x − mn and g = w κn / (κn + w)."""
+    _, d, p = state.root.shape
+    n, constants = state.stats[slot, 0], state.constants[slot]
+    step = weight / (state.hyper[d] + n + weight)
+    gain, ratio = step * (state.hyper[d] + n), 0.0
+    _add_row(state, slot, row, weight)
+    if p > 1:
+        _take_row(state, row)
+        ratio = 1 + gain * whiten_by_lanes(state.whitener, state.centre, slot, state.vectors)
+    if not 1 / _STEADY < ratio < _STEADY:
+        _refresh(state, slot)
+        return
+    add_rank_one(state.whitener[slot], d, gain, state.vectors)
+    for j in range(d):
+        state.centre[slot, j] += step * (state.values[row, j] - state.centre[slot, j])
+    constants[0] += math.log(ratio)
+    if weight > 0:
+        constants[1], constants[2] = _student_constant(state, n + 1), constants[1]
+    else:
+        constants[1], constants[2] = constants[2], _student_constant(state, n - 2)
+
+
+@inner
+def _log_diagonal_ratio(state: GaussianState, slot: int, gain: float) -> float:
+    """Return Σ_j log(1 + g q_j) for the row that was taken. Many factors share one logarithm."""
+    total, product = 0.0, 1.0
+    for j in range(state.whitener.shape[1]):
+        y = state.whitener[slot, j, 0] * (state.vectors[1, j] - state.centre[slot, j])
+        product *= max(1 + gain * y * y, 1e-16)
+        if not 1e-100 < product < 1e100:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)
 
 
 @implements(op.log_predictives, GaussianState)
@@ -182,23 +181,27 @@ def _log_predictives(state: GaussianState, row: int, own: int, slots: Array, out
     Here q = |W (x − mn)|². For the row's own slot the same identity runs backwards.
     """
     _, d, p = state.root.shape
-    x, y = state.values[row], state.vectors[0]
+    _take_row(state, row)
+    whitener, centre, vectors = state.whitener, state.centre, state.vectors
+    stats, constants, kappa, dof = state.stats, state.constants, state.hyper[d], state.dof
+    # The distances come first, so that the processor can work on several at once.
+    for slot in slots[: len(slots) * (p > 1)]:
+        out[np.uint64(slot)] = whiten_by_lanes(whitener, centre, slot, vectors)
     for slot in slots:
-        n = state.stats[slot, 0]
-        kappa, dof = state.hyper[d] + n, state.dof + n
-        if slot == own:
-            gain, power = -kappa / (kappa - 1), (dof - 1) / 2
-            value = _student_constant(kappa - 1, dof - 1, d, p) - state.constants[slot, 0] / 2
+        k, is_own = np.uint64(slot), slot == own
+        n, sign = stats[k, 0], 1.0 - 2.0 * is_own
+        gain = sign * (kappa + n) / (kappa + n + sign)
+        if p > 1:
+            log_ratio = math.log(max(1 + gain * out[k], 1e-16))
         else:
-            gain, power, value = kappa / (kappa + 1), -(dof + 1) / 2, state.constants[slot, 1]
-        q = _whiten(state.whitener[slot], x, state.centre[slot], y)
-        ratio = 1.0
-        for block in range(1 if p == d else d):
-            ratio *= max(1 + gain * (q if p == d else y[block] * y[block]), 1e-16)
-            if not 1e-100 < ratio < 1e100:
-                value += power * math.log(ratio)
-                ratio = 1.0
-        out[slot] = value + power * math.log(ratio)
+            log_ratio = _log_diagonal_ratio(state, slot, gain)
+        constant = constants[k, 1 + is_own] - constants[k, 0] / 2
+        out[k] = constant - sign * (dof + n + sign) / 2 * log_ratio
+
+
+@implements(op.column_value, GaussianState)
+def _column_value(state: GaussianState, row: int, share: float) -> float:
+    return state.values[row, int(share * state.values.shape[1])]
 
 
 @implements(op.log_marginal, GaussianState)
@@ -252,18 +255,18 @@ def _condition(state: GaussianState, slot: int, row: int) -> tuple[int, float]:
     root, mean, v = state.root[slot], state.mean[slot], state.square
     y, x, pulls = state.vectors[0], state.vectors[1], state.vectors[2]
     count = 0
-    for j in range(len(x)):
+    for j in range(len(mean)):
         x[j] = state.values[row, j]
         if math.isnan(state.recorded[row, j]):
             x[j] = mean[j]
             state.gaps[count] = j
             count += 1
-    distance = _whiten(root, x, mean, y)
+    distance = whiten(root, x, mean, y)
     for a in range(count):
-        pulls[a] = _pull(root, y, state.gaps[a])
+        pulls[a] = pull(root, y, state.gaps[a])
         for c in range(a + 1):
-            v[a, c] = _precision(root, state.gaps[a], state.gaps[c])
-    log_det = _invert_cholesky(v, np.int64(0), count)  # type: ignore[arg-type]
+            v[a, c] = precision_entry(root, state.gaps[a], state.gaps[c])
+    log_det = invert_cholesky(v, np.int64(0), count)  # type: ignore[arg-type]
     for a in range(count):
         u = 0.0
         for c in range(a + 1):
@@ -326,7 +329,7 @@ def _draw_unrounded(state: GaussianState, rng: np.random.Generator, slot: int, r
     """Propose a uniform point of each rounded cell's interval, and accept it by Metropolis."""
     root, x, y = state.root[max(slot, 0)], state.values[row], state.vectors[0]
     d, p = root.shape
-    _whiten(root, x, state.mean[max(slot, 0)], y)
+    whiten(root, x, state.mean[max(slot, 0)], y)
     for j in range(d):
         if state.steps[j] == 0 or math.isnan(state.recorded[row, j]):
             continue
@@ -348,9 +351,9 @@ def _hyper_likelihood(state: GaussianState, slots: Array, j: int) -> tuple[float
     total = 0.0
     for slot in slots:
         if j < d:
-            total += _precision(state.root[slot], j, j)
+            total += precision_entry(state.root[slot], j, j)
         else:
-            total += _whiten(state.root[slot], state.mean[slot], state.prior_mean, state.vectors[0])
+            total += whiten(state.root[slot], state.mean[slot], state.prior_mean, state.vectors[0])
     return len(slots) * (state.dof if j < d else d) / 2, total / 2
 
 
@@ -392,7 +395,7 @@ def _expect_cluster(state: GaussianState, slot: int) -> None:
         for c in range(j % p + 1):
             root[j, c] = math.sqrt(dof) * state.whitener[slot, j, c]
     for j in range(d):
-        total -= _precision(root, j, j) * state.steps[j] ** 2 / 12
+        total -= precision_entry(root, j, j) * state.steps[j] ** 2 / 12
     state.offset[slot] = total / 2
 
 
@@ -409,7 +412,7 @@ def _add_expected(state: GaussianState, slot: int, row: int, weight: float) -> f
     stats, v = state.stats[slot], state.square
     _, d, p = state.root.shape
     count = _condition(state, slot, row)[0] if state.has_gaps[row] else 0
-    _add_moments(stats, state.vectors[1] if count else state.values[row], p, weight)
+    _add_moments(stats, state.vectors[1] if count else state.values[row], d, p, weight)
     place = d
     for first in range(0, d, p):
         for a in range(p):

@@ -17,19 +17,37 @@ import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
+from stickbreak.components.linking import LinkOnly
 from stickbreak.processes.compiled import Array
 
 #: The most rows that `log_densities` is given at once. A power of two would crowd the cache.
 BLOCK = 144
 
 # With no reference counting, taking an array or a slice from a state costs next to nothing.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "pipeline_class": LinkOnly,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 _implemented: set[tuple[Callable[..., Any], type]] = set()
 
 
 def inner[F: Callable[..., Any]](function: F) -> F:
     """Compile a function into the kernels that call it. It may not allocate arrays."""
     return register_jitable(**_OPTIONS)(function)
+
+
+def allocating[F: Callable[..., Any]](function: F) -> F:
+    """Do as `inner` does, for a function that allocates. Only a kernel itself may call it."""
+    return register_jitable(**_OPTIONS | {"_nrt": True})(function)
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """Do as `inner` does, for a function so small that a call would cost as much as its work."""
+    return register_jitable(**_OPTIONS, forceinline=True)(function)
 
 
 def implements[F: Callable[..., Any]](
@@ -121,8 +139,24 @@ def refresh(state: Any, slot: int) -> None:
 
 
 @_operation
+def shift_row(state: Any, slot: int, row: int, weight: float) -> None:
+    """Do `add_row` with a weight of 1 or −1 and then `refresh`, on a slot that is up to date."""
+    add_row(state, slot, row, weight)
+    refresh(state, slot)
+
+
+@_operation
 def log_predictives(state: Any, row: int, own: int, slots: Array, out: Array) -> None:
     """Set out[slot] = log p(x_row | the slot's other rows). Only slot ``own`` holds the row."""
+
+
+@_operation
+def column_value(state: Any, row: int, share: float) -> float:
+    """Return a row's value in the column that is ``share`` of the way along, or else NaN.
+
+    The search for better clusterings cuts clusters at such values.
+    """
+    return np.nan
 
 
 @_operation

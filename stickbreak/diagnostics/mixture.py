@@ -14,9 +14,9 @@ from stickbreak.processes.compiled import Array
 #: Sound chains whose R-hat is past this are in different places, not just short.
 _APART = 1.1
 _WANDERING = (
-    "The chains are in different clusterings and move slowly between them, so a longer run may "
-    "not be enough. Fewer, clearer clusters mix better: take logarithms of skewed columns, use "
-    "fewer columns, or bound the number with sb.FiniteMixture."
+    "The chains are in different clusterings and move slowly between them, so more draws may "
+    "not be enough. A larger tune searches further. Fewer, clearer clusters mix better: take "
+    "logarithms of skewed columns, use fewer columns, or bound the number with sb.FiniteMixture."
 )
 
 
@@ -38,8 +38,8 @@ def check_chains(quantities: Mapping[str, Array], advice: str) -> Check:
         "multimodal",
         f"The chains settled on different clusterings: by chain, the mean {name} is {means} "
         f"(R-hat {r_hat.max():.2f}). Results pool the chains equally, which need not be the modes' "
-        "true odds. Rely on rows with low fit.uncertainty. More chains will help more than longer "
-        "ones.",
+        "true odds. Rely on rows with low fit.uncertainty. A larger tune or more chains will help "
+        "more than more draws.",
         **check.tables,
     )
 

@@ -97,7 +97,7 @@ class _Run:
 
     def __init__(self, sampler: Sampler, settings: Settings) -> None:
         self.sampler, self.settings = sampler, settings
-        self.last_sweep = settings.tune + settings.draws * settings.thin
+        self.last_sweep = settings.sweeps
         self.chains: tuple[Chain, ...] = ()
         self.traces: list[Block] = []
         self.values: list[Block] = []

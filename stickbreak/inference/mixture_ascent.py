@@ -12,7 +12,7 @@ import numpy as np
 
 from stickbreak.components.operations import for_state
 from stickbreak.inference.chains import Tick
-from stickbreak.inference.kernels.mixture_vi import deal, merge_gains, reassign
+from stickbreak.inference.kernels.mixture_vi import deal_in_two, merge_gains, reassign
 from stickbreak.models.mixture import MAX_COMPONENTS, Mixture
 from stickbreak.processes.compiled import Array
 from stickbreak.processes.priors import Gamma
@@ -196,9 +196,8 @@ class Ascent:
     def _split(self, clusters: Clusters, k: int, rows: Array) -> tuple[float, Clusters]:
         """Fit two clusters to the rows of cluster k, and return them with their gain."""
         members = self.rng.choice(rows, min(len(rows), DEALT_ROWS), replace=False)
-        sides = np.empty(len(members), np.int64)
-        for_state(deal, self.state)(self.state, self.rng, members, sides)
-        stats, sizes = self.state.stats[:2].copy(), np.bincount(sides).astype(float)
+        sizes = for_state(deal_in_two, self.state)(self.state, self.rng, members).astype(float)
+        stats = self.state.stats[:2].copy()
         others = np.delete(clusters.sizes, k)
 
         def value(parts: Clusters) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from stickbreak.components.base import lengthen
 from stickbreak.components.operations import for_state
 from stickbreak.inference.chains import Tick
+from stickbreak.inference.kernels.mixture_jump import sketch
 from stickbreak.inference.kernels.mixture_seating import SPARE_SLOTS, Seating
 from stickbreak.inference.kernels.mixture_sweep import (
     Plan,
@@ -16,15 +17,18 @@ from stickbreak.inference.kernels.mixture_sweep import (
 )
 from stickbreak.inference.mcmc import Block, Sampler, sample
 from stickbreak.inference.mixture_ascent import Ascent
+from stickbreak.inference.mixture_plan import (
+    defaults,
+    is_remembered,
+    longer_runs,
+    plan_for,
+    with_search,
+)
 from stickbreak.inference.runner import Draws, Runner, Settings
 from stickbreak.models.mixture import Mixture
 from stickbreak.processes.compiled import Array
 from stickbreak.processes.priors import Gamma
 
-#: The most rows that one round reseats with the parameters integrated out.
-COLLAPSED_ROWS = 2000
-#: A small table gets several rounds for each draw, up to about this many rows in all.
-ROWS_PER_DRAW = 650
 #: Statistics are counted afresh this often, so that rounding error never builds up.
 RECOUNT_EVERY = 16
 #: A chain starts on this many rows, and takes in the others in stages.
@@ -41,20 +45,8 @@ class MixtureState(NamedTuple):
     seating: Seating
     weights: Array
     log_likelihood: float
-
-
-def plan_for(n_rows: int, width: int) -> Plan:
-    """Return the moves of one draw, for clusters of ``width`` parameters.
-
-    They must not depend on the chain's state. A split-merge attempt costs more with both sizes.
-    """
-    affordable = max(min(400, 400_000 // n_rows, 80_000 // width), 10)
-    return Plan(
-        rounds=min(max(ROWS_PER_DRAW // n_rows, 1), 3),
-        attempts=min(n_rows - 1, affordable),
-        budget=max(n_rows // 8, 8),
-        visits=min(n_rows, COLLAPSED_ROWS),
-    )
+    #: The partitions, as (partition, row), that the chain saw while it tuned.
+    remembered: Array = np.zeros((0, 0), np.uint8)
 
 
 def label_type(n_slots: int) -> type:
@@ -63,14 +55,17 @@ def label_type(n_slots: int) -> type:
 
 
 class MixtureSampler(Sampler[MixtureState]):
-    """Split-merge moves, a collapsed sweep and a conditional sweep, with α and the prior learned.
+    """Jumps, split-merge moves, a collapsed and a conditional sweep, with α and the prior learned.
+
+    For the first ``tune`` sweeps it also searches, and remembers partitions to jump between.
 
     The slots are doubled whenever half are occupied. That can happen only a few times, so they
     put no limit on the chain.
     """
 
-    def __init__(self, model: Mixture, data: Any) -> None:
+    def __init__(self, model: Mixture, data: Any, tune: int = 0) -> None:
         self.model, self.data, self.component = model, data, model.component
+        self.tune = tune
         self.rows = np.arange(len(data))
         self.width = self.component.width(data)
         self.plan = plan_for(len(data), self.width)
@@ -118,10 +113,14 @@ class MixtureSampler(Sampler[MixtureState]):
         self, state: MixtureState, rng: np.random.Generator, rows: Array, plan: Plan
     ) -> MixtureState:
         """Make the moves of ``plan`` on ``rows``, which must include every seated row."""
-        component, seating, weights, _ = self._with_room(state)
-        sweep = sweep_conjugate if self.component.conjugate else sweep_explicit
-        fit = for_state(sweep, component)(component, seating, rng, rows, plan, weights)
-        return MixtureState(component, seating, weights, fit)
+        state = self._with_room(state)
+        component, seating, weights, _, remembered = state
+        arguments = component, seating, rng, rows, plan, weights
+        if self.component.conjugate:
+            fit = for_state(sweep_conjugate, component)(*arguments, remembered)
+        else:
+            fit = for_state(sweep_explicit, component)(*arguments)
+        return state._replace(log_likelihood=fit)
 
     def start(self, rng: np.random.Generator, tick: Tick) -> MixtureState:
         """Start from this chain's own variational fit if clusters are wide, and else at random."""
@@ -156,7 +155,11 @@ class MixtureSampler(Sampler[MixtureState]):
 
     def sweep(self, state: MixtureState, rng: np.random.Generator, index: int) -> MixtureState:
         plan = self.plan._replace(recount=self.recounts or index % RECOUNT_EVERY == 0)
-        return self.advance(state, rng, self.rows, plan)
+        plan = with_search(plan, len(self.rows), self.width, index, self.tune)
+        state = self.advance(state, rng, self.rows, plan)
+        if not is_remembered(len(self.rows), index, self.tune):
+            return state
+        return state._replace(remembered=np.stack([*state.remembered, sketch(state.seating)]))
 
     def _small(self, state: MixtureState) -> Block:
         seating = state.seating
@@ -180,19 +183,7 @@ class MixtureSampler(Sampler[MixtureState]):
 
 
 def _run(model: Mixture, data: Any, settings: Settings) -> Draws:
-    return sample(MixtureSampler(model, data), settings)
+    return sample(MixtureSampler(model, data, settings.tune), settings)
 
 
-def _defaults(model: Mixture, data: Any) -> dict[str, Any]:
-    size = len(data) * max(model.component.width(data) / 200, 1)
-    draws = 1000 if size <= 5000 else 500 if size <= 20_000 else 200
-    return {"draws": draws, "tune": draws // 4, "thin": 1, "chains": 4}
-
-
-def _doublings(model: Mixture, data: Any) -> int:
-    """A run that fails its check is lengthened, unless the table makes that a long wait."""
-    rows, size = len(data), len(data) * model.component.width(data)
-    return 3 if rows <= 500 and size <= 50_000 else 2 if rows <= 2000 and size <= 200_000 else 0
-
-
-GIBBS = Runner(_run, _defaults, _doublings)
+GIBBS = Runner(_run, defaults, longer_runs)

@@ -15,7 +15,7 @@ from stickbreak.inference.kernels.overdispersed_rounds import quick_rounds
 from stickbreak.inference.mcmc import sample
 from stickbreak.inference.mixture_gibbs import MixtureSampler, MixtureState, label_type
 from stickbreak.inference.overdispersed_types import FINE, Cluster, Rows, Types, search
-from stickbreak.inference.runner import Draws, Runner, Settings
+from stickbreak.inference.runner import Draws, Runner, Settings, doubled
 from stickbreak.limits import require_memory
 from stickbreak.models.mixture import MAX_COMPONENTS, Mixture
 from stickbreak.processes.compiled import Array, log_sum_exp
@@ -226,11 +226,12 @@ def _map(model: Mixture, data: Counts, settings: Settings) -> Draws:
     return Draws(values, traces, complete=complete, converged=best.converged, extras=extras)
 
 
+_DRAWS = 1000
 RUNNERS = {
     "gibbs": Runner(
         _gibbs,
-        lambda *_: {"draws": 1000, "tune": 100, "thin": 1, "chains": 4},
-        lambda _, data: 2 if data.matrix.nnz <= 100_000 else 0,
+        lambda *_: {"draws": _DRAWS, "tune": 100, "thin": 1, "chains": 4},
+        lambda _, data: doubled(_DRAWS, 2 if data.matrix.nnz <= 100_000 else 0),
     ),
     "map": Runner(_map, lambda *_: {"tune": 2000, "chains": 4}),
 }

@@ -81,10 +81,22 @@ class Settings:
     #: The ``time.monotonic()`` at which a Gibbs run stops with the draws that it has.
     deadline: float = field(default=math.inf, repr=False, metadata=UNSAVED)
 
+    @property
+    def sweeps(self) -> int:
+        """The sweeps that each chain of a Gibbs run makes in all."""
+        return self.tune + self.draws * self.thin
+
     def rng(self, purpose: str, index: int = 0) -> np.random.Generator:
         """Return the generator that the seed fixes for one purpose, independent of all others."""
         key = (zlib.crc32(purpose.encode()), index)
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+
+
+class Longer(NamedTuple):
+    """The options that lengthen a Gibbs run, and the worst R-hat at which they are worth trying."""
+
+    options: Mapping[str, Any]
+    most_r_hat: float = math.inf
 
 
 class Runner(NamedTuple):
@@ -93,10 +105,15 @@ class Runner(NamedTuple):
     ``run(model, data, settings)`` takes the resolved model and its prepared data.
     ``defaults(model, data)`` gives a value for each option that applies, out of ``draws``,
     ``tune``, ``thin``, ``chains`` and ``nuts``; passing any other is an error.
-    ``doublings(model, data)`` says how often a Gibbs run of the default length is made twice as
-    long while its check fails.
+    ``longer(model, data)`` lists the ways to lengthen a default Gibbs run whose check asks for
+    more. Each time, the first that applies is taken.
     """
 
     run: Callable[[Any, Any, Settings], Draws]
     defaults: Callable[[Any, Any], dict[str, Any]]
-    doublings: Callable[[Any, Any], int] = lambda model, data: 0
+    longer: Callable[[Any, Any], list[Longer]] = lambda model, data: []
+
+
+def doubled(draws: int, times: int, most_r_hat: float = math.inf) -> list[Longer]:
+    """Return longer runs that each have twice the draws of the last."""
+    return [Longer({"draws": draws * 2**time}, most_r_hat) for time in range(1, times + 1)]

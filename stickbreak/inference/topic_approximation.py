@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import digamma
 
-from stickbreak.inference.kernels.lanes import aligned_zeros, padded, widened
 from stickbreak.inference.kernels.topic_cvb0 import prior_gradient
 from stickbreak.inference.kernels.topic_dense import Priors
 from stickbreak.inference.topic_priors import WordPrior, pseudo_counts
 from stickbreak.models.lda import LDA
 from stickbreak.models.topic import LEAST, MOST, typical
 from stickbreak.processes.compiled import Array
+from stickbreak.processes.lanes import aligned_zeros, padded, widened
 from stickbreak.processes.priors import Gamma
 
 

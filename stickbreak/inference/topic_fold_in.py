@@ -8,9 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from stickbreak.errors import InputError
-from stickbreak.inference.kernels.lanes import aligned_zeros, padded, widened
 from stickbreak.inference.kernels.topic_cvb0 import Cells, document_log_likelihood, fold_documents
 from stickbreak.processes.compiled import Array
+from stickbreak.processes.lanes import aligned_zeros, padded, widened
 
 #: A new document is updated until its shares move by less than this, or for this many steps.
 TOLERANCE, MOST_STEPS = 1e-3, 100

@@ -10,11 +10,10 @@ import scipy.sparse as sp
 from stickbreak.data.corpus import Corpus
 from stickbreak.inference.chains import Tick
 from stickbreak.inference.kernels import topic_dense, topic_sparse, topic_updates
-from stickbreak.inference.kernels.lanes import aligned_zeros, padded, widened
 from stickbreak.inference.kernels.topic_dense import LEAST_WEIGHT, Priors, Tables, Tokens
 from stickbreak.inference.kernels.topic_sparse import WordLists
 from stickbreak.inference.mcmc import Block, Sampler, sample
-from stickbreak.inference.runner import Draws, Settings
+from stickbreak.inference.runner import Draws, Longer, Settings, doubled
 from stickbreak.inference.stacking import stack
 from stickbreak.inference.topic_approximation import Approximation, Problem
 from stickbreak.inference.topic_priors import WordPrior, draw_rows, pseudo_counts
@@ -23,6 +22,7 @@ from stickbreak.limits import require_memory
 from stickbreak.models.lda import LDA
 from stickbreak.processes.compiled import Array, draw_log_dirichlet
 from stickbreak.processes.concentration import log_terms, update_concentration
+from stickbreak.processes.lanes import aligned_zeros, padded, widened
 from stickbreak.processes.priors import Gamma
 
 #: From this many topics on, the sparse sweep is the faster.
@@ -307,6 +307,7 @@ def gibbs_defaults(model: Any, corpus: Corpus) -> dict[str, int]:
     return {"draws": draws, "tune": tune, "thin": thin, "chains": 4}
 
 
-def gibbs_doublings(model: Any, corpus: Corpus) -> int:
-    """Return how often a default run that fails is doubled. An HDP's topic count mixes slowly."""
-    return (2 if isinstance(model, LDA) else 3) if corpus.lengths.sum() <= FEW_TOKENS else 0
+def gibbs_longer(model: Any, corpus: Corpus) -> list[Longer]:
+    """Return the runs to try while a default one fails. An HDP's topic count mixes slowly."""
+    times = (2 if isinstance(model, LDA) else 3) if corpus.lengths.sum() <= FEW_TOKENS else 0
+    return doubled(gibbs_defaults(model, corpus)["draws"], times)

@@ -12,7 +12,6 @@ import numpy as np
 
 from stickbreak.data.corpus import Corpus
 from stickbreak.inference.chains import Tick
-from stickbreak.inference.kernels.lanes import padded, widened
 from stickbreak.inference.kernels.topic_dense import BATCH, OTHER, Tables, sweep_dense
 from stickbreak.inference.kernels.topic_updates import draw_tables
 from stickbreak.inference.mcmc import Block
@@ -23,6 +22,7 @@ from stickbreak.limits import require_memory
 from stickbreak.models.lda import LDA
 from stickbreak.models.topic import typical
 from stickbreak.processes.compiled import Array
+from stickbreak.processes.lanes import padded, widened
 from stickbreak.processes.priors import Gamma
 
 #: What twice as many topics must gain at the start, in nats a token.

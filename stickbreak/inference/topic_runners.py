@@ -20,7 +20,7 @@ from stickbreak.data.corpus import Corpus
 from stickbreak.inference import topic_pymc, topic_variational
 from stickbreak.inference.enumeration_topics import EXACT
 from stickbreak.inference.runner import Draws, Runner, Settings
-from stickbreak.inference.topic_gibbs import LDASampler, gibbs_defaults, gibbs_doublings
+from stickbreak.inference.topic_gibbs import LDASampler, gibbs_defaults, gibbs_longer
 from stickbreak.inference.topic_hdp import HDPSampler
 from stickbreak.models.hdp import HDP
 
@@ -32,7 +32,7 @@ def _run_gibbs(model: Any, corpus: Corpus, settings: Settings) -> Draws:
 
 def runners(model: Any) -> dict[str, Runner]:
     """Return the methods of LDA or of the HDP, with the default first."""
-    gibbs = Runner(_run_gibbs, gibbs_defaults, gibbs_doublings)
+    gibbs = Runner(_run_gibbs, gibbs_defaults, gibbs_longer)
     through_pymc = {
         "nuts": Runner(topic_pymc.run_nuts, topic_pymc.nuts_defaults),
         "advi": Runner(topic_pymc.run_advi, topic_pymc.advi_defaults),

@@ -22,7 +22,6 @@ from stickbreak.data.stream import StreamedCorpus
 from stickbreak.data.stream_shards import BUCKETS, Job, Piece, pack, sum_over
 from stickbreak.inference.chains import Tick
 from stickbreak.inference.kernels.fixed_point import TOKEN, add_cells_exactly
-from stickbreak.inference.kernels.lanes import aligned_zeros, padded, widened
 from stickbreak.inference.kernels.topic_cvb0 import Expected, fold_documents, update_documents
 from stickbreak.inference.kernels.topic_dense import Priors
 from stickbreak.inference.topic_approximation import (
@@ -34,6 +33,7 @@ from stickbreak.inference.topic_approximation import (
 )
 from stickbreak.inference.topic_fold_in import as_cells, blocks
 from stickbreak.processes.compiled import Array
+from stickbreak.processes.lanes import aligned_zeros, padded, widened
 from stickbreak.processes.priors import Gamma
 
 #: Parts grow until there are this many. A round's topics come from one fewer.

@@ -9,7 +9,6 @@ from stickbreak.data.stream import StreamedCorpus
 from stickbreak.errors import InputError
 from stickbreak.inference.chains import Tick, run_chains
 from stickbreak.inference.kernels import topic_cvb0
-from stickbreak.inference.kernels.lanes import aligned_zeros, padded
 from stickbreak.inference.kernels.topic_cvb0 import Expected
 from stickbreak.inference.runner import Draws, Settings
 from stickbreak.inference.stacking import budget_stride, stack
@@ -26,6 +25,7 @@ from stickbreak.inference.topic_stochastic import optimise_in_parts
 from stickbreak.limits import require_memory
 from stickbreak.models.lda import LDA
 from stickbreak.processes.compiled import Array
+from stickbreak.processes.lanes import aligned_zeros, padded
 from stickbreak.processes.priors import Gamma
 
 #: Passes between checks of the objective, which are also when α and η move.

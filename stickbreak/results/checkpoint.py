@@ -1,5 +1,6 @@
 """A Gibbs run on disk, from which a killed process goes on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stickbreak.errors import InputError
-from stickbreak.inference.runner import Draws, Settings
+from stickbreak.inference.runner import Draws, Longer, Settings
 from stickbreak.results.atomic import require_writable
 from stickbreak.results.encoding import Encoder
 from stickbreak.results.storage import read, save
@@ -36,19 +37,26 @@ def _same(first: Any, second: Any) -> bool:
     )
 
 
-def take_up(path: str | PathLike[str], run: Checkpoint, seeded: bool) -> Checkpoint:
+def take_up(
+    path: str | PathLike[str], run: Checkpoint, seeded: bool, longer: Sequence[Longer] = ()
+) -> Checkpoint:
     """Return ``run`` as far as the checkpoint at ``path`` has taken it, if there is one.
 
     A file that holds anything else is refused, so that it is never overwritten. An unseeded run
-    adopts the checkpoint's seed.
+    adopts the checkpoint's seed, and any run adopts the one of its ``longer`` lengths that it had
+    come to.
     """
     if not require_writable(path).exists():
         return run
     found = read(path)
     if not isinstance(found, Checkpoint):
         raise InputError(f"{path} is a saved fit, not a checkpoint. Choose another path.")
+    settings = run.settings
+    for options, _ in longer:
+        if replace(found.settings, **{**options, "draws": found.settings.draws}) == found.settings:
+            settings = replace(settings, **options)
     settings = replace(
-        run.settings,
+        settings,
         seed=run.settings.seed if seeded else found.settings.seed,
         draws=max(run.settings.draws, found.settings.draws),
     )

@@ -169,6 +169,7 @@ def _build_record(module: str, name: str, values: dict[str, Any]) -> Any:
             "If that is a component of your own, import it first."
         )
     if issubclass(kind, tuple):
+        values = kind._field_defaults | values
         return tuple.__new__(kind, [values[field] for field in kind._fields])
     record = object.__new__(kind)
     for field in dataclasses.fields(kind):

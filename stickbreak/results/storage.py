@@ -20,8 +20,9 @@ from stickbreak.processes.compiled import Array
 from stickbreak.results.atomic import replacing
 from stickbreak.results.base import Fit
 from stickbreak.results.encoding import Encoder, decode
+from stickbreak.results.migration import migrate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _GROUP = "stickbreak"
 #: Every array carries a checksum, so a damaged file is refused rather than misread.
 _CHECKSUM = {"fletcher32": True}
@@ -87,15 +88,16 @@ def _restore(tree: xr.DataTree) -> Any:
     store = tree[_GROUP]
     manifest = json.loads(store["manifest"].to_numpy().tobytes())
     content = decode(manifest, cache(lambda position: store[f"array_{position}"].to_numpy()))
-    if not isinstance(content["saved"], Fit):
-        return content["saved"]
+    saved = migrate(content["saved"], found)
+    if not isinstance(saved, Fit):
+        return saved
     groups = {
         name: xr.Dataset(
             {key: (x.dims, x.to_numpy()) for key, x in tree[name].data_vars.items()}, **labels
         )
         for name, labels in content["labels"].items()
     }
-    return dataclasses.replace(content["saved"], idata=xr.DataTree.from_dict(groups))
+    return dataclasses.replace(saved, idata=xr.DataTree.from_dict(groups))
 
 
 def read(path: str | PathLike[str]) -> Any:

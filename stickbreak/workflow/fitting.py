@@ -3,7 +3,7 @@
 import inspect
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +14,7 @@ from typing import Any
 
 from stickbreak.errors import InputError
 from stickbreak.inference.progress import noting_interrupt
+from stickbreak.inference.runner import Longer, Settings
 from stickbreak.limits import positive_number
 from stickbreak.models.base import Model, RandomSeed
 from stickbreak.results.atomic import require_writable
@@ -53,28 +54,56 @@ def _execute(run: Checkpoint, checkpoint: FilePath | None, stop: Event) -> Fit:
     return result
 
 
-def _finish(
-    run: Checkpoint, checkpoint: FilePath | None, until_ok: float | None, most_draws: int = 0
-) -> Fit:
-    """Execute a run, and keep doubling its draws while its check asks for more.
+def _continues(longer: Settings, settings: Settings) -> bool:
+    """Say whether a longer run only adds draws. Otherwise it has to start again."""
+    return (longer.tune, longer.thin) == (settings.tune, settings.thin)
 
-    A failed run may grow to ``most_draws``. With a time budget, any run grows until it is ok.
+
+def _next_length(
+    result: Fit, settings: Settings, longer: Sequence[Longer], took: float
+) -> Settings | None:
+    """Return the settings of the run to make after ``took`` seconds of others, if any.
+
+    More draws cure only a failed run, while longer tuning may also bring chains to one mode.
     """
-    deadline = time.monotonic() + (math.inf if until_ok is None else until_ok)
-    settings, stop = replace(run.settings, deadline=deadline), Event()
+    verdict, left = result.verdict, settings.deadline - time.monotonic()
+    if verdict.ok or not result.complete or left <= 0:
+        return None
+    r_hat = verdict.tables["convergence"]["r_hat"].max() if "convergence" in verdict.tables else 1
+    for options, most_r_hat in longer:
+        candidate = replace(settings, **options)
+        growth = candidate.sweeps / settings.sweeps
+        starts_again = not _continues(candidate, settings)
+        helps = growth * took < left if starts_again else verdict.status == "failed"
+        if growth > 1 and helps and not r_hat > most_r_hat:
+            return candidate
+    return None if math.isinf(left) else replace(settings, draws=2 * settings.draws)
 
-    def wants_more(result: Fit) -> bool:
-        if until_ok is None:
-            return settings.draws < most_draws and result.verdict.status == "failed"
-        return time.monotonic() < deadline and not result.verdict.ok
 
+def _finish(
+    run: Checkpoint,
+    checkpoint: FilePath | None,
+    until_ok: float | None,
+    longer: Sequence[Longer] = (),
+) -> Fit:
+    """Execute a run, and then the ``longer`` ones while its check asks for more.
+
+    With a time budget, the draws are then doubled until the check is ok.
+    """
+    began, stop = time.monotonic(), Event()
+    settings = replace(run.settings, deadline=began + (until_ok or math.inf))
     result = _execute(replace(run, settings=settings), checkpoint, stop)
     # If a longer run is interrupted or does not fit in memory, the last one stands.
     with suppress(KeyboardInterrupt, InputError):
-        while result.complete and wants_more(result) and not stop.is_set():
-            settings = replace(settings, draws=2 * settings.draws)
-            longer = replace(run, settings=settings, draws=result.resumable())
-            result = _execute(longer, checkpoint, stop)
+        while not stop.is_set():
+            following = _next_length(result, settings, longer, time.monotonic() - began)
+            if following is None:
+                break
+            so_far = result.resumable() if _continues(following, settings) else None
+            attempt = _execute(replace(run, settings=following, draws=so_far), checkpoint, stop)
+            if so_far is None and not attempt.complete:
+                break
+            result, settings = attempt, following
     return result
 
 
@@ -128,7 +157,7 @@ def fit(
         Draws kept by each chain, steps discarded first, steps for each draw, and the number of
         chains. For an optimiser, ``tune`` is the most steps and ``chains`` the restarts. The
         defaults depend on the model and method, and are shown by ``fit.settings``. Unless
-        ``draws`` is given, a small Gibbs run that fails its check is lengthened a few times.
+        ``draws`` is given, a small Gibbs run is lengthened a few times if its check asks for it.
     cores
         Chains that run at once, by default up to four. It never changes the result.
     random_seed
@@ -171,18 +200,22 @@ def fit(
     data = model.prepare(data, covariates)
     model = model.resolve(data)
     Encoder()((model, data))  # A label that could not be saved is refused before sampling.
+    given = {"draws": draws, "tune": tune, "thin": thin, "chains": chains, "nuts": nuts}
     settings = make_settings(
         method,
         runner.defaults(model, data),
-        {"draws": draws, "tune": tune, "thin": thin, "chains": chains, "nuts": nuts},
+        given,
         as_seed(random_seed),
         **resources(cores, progressbar, executor),
     )
-    most_draws = settings.draws * 2 ** runner.doublings(model, data) if draws is None else 0
+    longer = [
+        Longer({name: value for name, value in options.items() if given[name] is None}, most_r_hat)
+        for options, most_r_hat in (runner.longer(model, data) if draws is None else [])
+    ]
     run = Checkpoint(model, data, settings)
     if checkpoint is not None:
-        run = take_up(checkpoint, run, seeded=random_seed is not None)
-    return _finish(run, checkpoint, until_ok, most_draws)
+        run = take_up(checkpoint, run, seeded=random_seed is not None, longer=longer)
+    return _finish(run, checkpoint, until_ok, longer)
 
 
 #: `fit` without its warning, for callers that run many fits and report on them together.

@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from support.mixtures import CASES
 from support.monte_carlo import assert_mean
 
 import stickbreak as sb
+from stickbreak.components import operations as op
 from stickbreak.components.base import Component
 
 RNG = np.random.default_rng(0)
@@ -145,6 +147,59 @@ def test_few_rows_of_noise_are_one_cluster_and_two_groups_are_two(shape):
     noise[:, ::2] += 3 * group[:, None]
     labels = fit(noise, draws=60, tune=60).labels
     np.testing.assert_array_equal(labels == labels[1], group)
+
+
+@pytest.mark.filterwarnings("ignore::stickbreak.errors.CheckWarning")
+@pytest.mark.parametrize("method", ["gibbs", "vi"])
+@pytest.mark.parametrize("correlation", [0.5, 0.9])
+@pytest.mark.parametrize("shape", [(12, 1), (12, 12), (60, 10), (60, 30), (30, 50)])
+def test_few_rows_of_one_correlated_gaussian_are_one_cluster(shape, correlation, method):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=shape) * np.sqrt(1 - correlation)
+    table += rng.normal(size=(shape[0], 1)) * np.sqrt(correlation)
+    length = {"draws": 60, "tune": 60} if method == "gibbs" else {"draws": 60}
+    assert fit(table, method=method, **length).labels.nunique() == 1
+
+
+@pytest.mark.parametrize(
+    ("groups", "each", "d"), [(2, 3, 1), (3, 3, 1), (2, 4, 2), (5, 4, 2), (3, 4, 3)]
+)
+def test_a_few_rows_in_tight_groups_are_those_groups(groups, each, d):
+    rng, group = np.random.default_rng(0), np.arange(groups).repeat(each)
+    centres = np.column_stack([np.arange(groups), rng.normal(size=(groups, d - 1))])
+    labels = fit(rng.normal(centres[group], 0.02)).labels.to_numpy()
+    np.testing.assert_array_equal(labels[:, None] == labels, group[:, None] == group)
+
+
+@pytest.mark.parametrize("d", [1, 3, 4, 9])
+@pytest.mark.parametrize("outlier", [0, 1e4])
+def test_predictives_match_scipy_after_rows_come_and_go(d, outlier):
+    """The rank-one updates, over several lanes, and the fresh start that a far row forces."""
+    points = np.random.default_rng(0).normal(size=(12, d))
+    points[3] += outlier
+    component, data = resolved(sb.Gaussian("full", 0.5, 0.4, d + 1.5, 2.0), points)
+    state, found = component.new_state(data, 1), np.empty((2, 1))
+    moves = np.array([(row, 1) for row in range(11)] + [(3, -1), (7, -1)])
+    _predict_after(state, moves, found)
+    kept = np.delete(points[:11], [3, 7], axis=0)
+    for log_density, (x, others) in zip(
+        found, [(points[11], kept), (kept[0], kept[1:])], strict=True
+    ):
+        kappa, dof = 0.4 + len(others), 2.5 + len(others)
+        mean = (0.4 * 0.5 + others.sum(axis=0)) / kappa
+        scale = 2 * np.eye(d) + 0.4 * 0.25 + others.T @ others - kappa * np.outer(mean, mean)
+        expected = stats.multivariate_t.logpdf(x, mean, scale * (kappa + 1) / (kappa * dof), dof)
+        assert log_density[0] == pytest.approx(expected, abs=1e-6)
+
+
+@numba.njit
+def _predict_after(state, moves, out):
+    slots = np.zeros(1, np.int64)
+    op.refresh(state, slots[0])
+    for row, weight in moves:
+        op.shift_row(state, slots[0], row, float(weight))
+    for place, (row, own) in enumerate([(11, -1), (0, 0)]):
+        op.log_predictives(state, row, own, slots, out[place])
 
 
 @pytest.mark.parametrize("method", ["gibbs", "vi"])

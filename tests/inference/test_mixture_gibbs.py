@@ -8,6 +8,7 @@ from support.mixtures import CASES, PRIORS, exact_features, exact_joint, feature
 from support.monte_carlo import assert_mean
 
 import stickbreak as sb
+from stickbreak.components.gaussian import Learned
 from stickbreak.inference.chains import keep_going
 from stickbreak.inference.kernels.mixture_sweep import Plan
 from stickbreak.inference.mixture_gibbs import MixtureSampler
@@ -106,7 +107,8 @@ def test_rounded_values_match_quadrature_over_their_intervals():
 def test_geweke_keeps_the_prior_with_gaps_rounding_and_everything_learned(covariance):
     """Alternate the sampler with fresh data from its own draw. The prior must stay as it is."""
     like = np.array([[0, 1], [np.nan, 0], [1, np.nan], [2, 3]])
-    model = sb.DPMixture(sb.Gaussian(covariance, rounding=[1.5, 0]), sb.Gamma(2, 2))
+    learned = {"mean_precision": Learned(0.1, 0.5), "scale": Learned((2, 0.1), (3, 5))}
+    model = sb.DPMixture(sb.Gaussian(covariance, rounding=[1.5, 0], **learned), sb.Gamma(2, 2))
     sampler, state, rng = begin(model, like)
     component, found = sampler.component, []
     for _ in range(6000):

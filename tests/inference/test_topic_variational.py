@@ -8,9 +8,9 @@ from scipy.optimize import linear_sum_assignment
 
 import stickbreak as sb
 from stickbreak.inference.kernels import topic_cvb0
-from stickbreak.inference.kernels.lanes import widened
 from stickbreak.inference.topic_fold_in import as_cells, fold_in, word_log_likelihood
 from stickbreak.inference.topic_priors import WordPrior, draw_rows
+from stickbreak.processes.lanes import widened
 
 TRUE = sb.LDA(6, alpha=0.2, eta=0.05)
 

@@ -10,8 +10,9 @@ import pytest
 from support.cases import COUNTS, GIBBS, POINTS
 
 import stickbreak as sb
-from stickbreak.inference import mcmc
+from stickbreak.inference import mcmc, mixture_runners
 from stickbreak.inference.progress import Progress
+from stickbreak.inference.runner import Longer
 from stickbreak.results.storage import read
 from stickbreak.workflow import mixture
 
@@ -78,6 +79,40 @@ def test_sampling_goes_on_until_the_check_passes():
     fit = sb.fit(sb.DPMixture(), POINTS, draws=10, until_ok=600, **SHORT)
     assert fit.verdict.ok
     assert_same_draws(fit, sb.fit(sb.DPMixture(), POINTS, draws=fit.settings.draws, **SHORT))
+
+
+@pytest.fixture
+def hopeless(monkeypatch):
+    """Make a mixture's default runs so short that each fails, and return the fit's arguments."""
+    runner = mixture_runners.GIBBS._replace(
+        defaults=lambda *_: {"draws": 10, "tune": 5, "thin": 1, "chains": 2},
+        longer=lambda *_: [
+            Longer({"tune": 20, "thin": 2}),
+            Longer({"draws": 12}, most_r_hat=0),
+            Longer({"tune": 400, "thin": 3}),
+        ],
+    )
+    monkeypatch.setattr(mixture_runners, "GIBBS", runner)
+    return {"model": sb.DPMixture(), "data": POINTS, "random_seed": 3}
+
+
+def test_a_default_run_starts_again_longer_and_its_settings_repeat_it(hopeless, tmp_path):
+    fit = sb.fit(**hopeless, checkpoint=tmp_path / "run.nc")
+    assert (fit.settings.tune, fit.settings.thin, fit.settings.draws) == (400, 3, 10)
+    assert_same_draws(fit, sb.fit(**hopeless, tune=400, thin=3, draws=10))
+    assert_same_draws(fit, sb.fit(**hopeless, checkpoint=tmp_path / "run.nc"))
+
+
+def test_lengthening_leaves_alone_what_was_given(hopeless):
+    assert sb.fit(**hopeless, draws=10).settings.sweeps == 15
+    settings = sb.fit(**hopeless, tune=7).settings
+    assert (settings.tune, settings.thin) == (7, 3)
+
+
+def test_ctrl_c_in_a_run_that_started_again_keeps_the_whole_one_before(hopeless, monkeypatch):
+    press_ctrl_c_after(2 * (15 + 40) + 1, monkeypatch)
+    fit = sb.fit(**hopeless)
+    assert (fit.complete, fit.settings.tune) == (True, 20)
 
 
 def test_a_spent_time_budget_gives_a_whole_shorter_run():

@@ -14,8 +14,10 @@ from stickbreak.components.operations import inner
 from stickbreak.processes.compiled import Array, draw_log_dirichlet
 from stickbreak.processes.concentration import set_term, update_concentration
 
-#: Slots past the occupied ones: the next cluster's, and two for the halves of a split.
-SPARE_SLOTS = 3
+#: The most clusters that one move regroups, or makes.
+MOST_GROUPS = 8
+#: Slots past the occupied ones: the next cluster's, and those of a move's new groups.
+SPARE_SLOTS = 1 + MOST_GROUPS
 #: An option this far below the best in log density is too rare for a random double to pick.
 NEGLIGIBLE = -60.0
 
@@ -54,10 +56,18 @@ def opening_weight(seating: Seating, count: int) -> float:
 
 
 @inner
-def has_room(seating: Seating) -> bool:
-    """Say whether another cluster may open."""
-    count = seating.count[0]
+def has_room(seating: Seating, count: int) -> bool:
+    """Say whether another cluster may open beside ``count`` others."""
     return count + SPARE_SLOTS < len(seating.slots) and (count < seating.limit or not seating.limit)
+
+
+@inner
+def log_cluster_prior(seating: Seating, size: int, count: int) -> float:
+    """Return log (α + K d) Γ(n − d) / Γ(1 − d), the prior of a cluster beside K others."""
+    if not has_room(seating, count):
+        return -math.inf
+    d = discount_of(seating)
+    return math.log(opening_weight(seating, count)) + math.lgamma(size - d) - math.lgamma(1 - d)
 
 
 @inner
@@ -89,34 +99,32 @@ def choose(
     """
     count, discount = seating.count[0], discount_of(seating)
     options = count + 1 if may_open else count
+    slots, sizes, opening = seating.slots, seating.sizes, opening_weight(seating, count)
     best = -math.inf
     for position in range(options):
-        best = max(best, logs[seating.slots[position]])
+        best = max(best, logs[np.uint64(slots[position])])
     total = 0.0
     for position in range(options):
-        slot = seating.slots[position]
+        slot = np.uint64(slots[position])
         if logs[slot] - best > NEGLIGIBLE:
-            others = seating.sizes[slot] - (slot == own)
-            prior = others - discount if position < count else opening_weight(seating, count)
-            total += prior * math.exp(logs[slot] - best)
+            prior = sizes[slot] - (slots[position] == own) - discount
+            total += (prior if position < count else opening) * math.exp(logs[slot] - best)
         weights[position] = total
     position = 0
     while position < options - 1 and weights[position] <= uniform * total:
         position += 1
-    return seating.slots[position], best + math.log(total)
+    return slots[position], best + math.log(total)
 
 
 @inner
-def move(state: Any, seating: Seating, row: int, own: int, slot: int) -> None:
+def move(seating: Seating, row: int, own: int, slot: int) -> None:
     """Move a row from slot ``own`` (or from none, −1) to another, which may be the ready one."""
     if own >= 0:
         seating.sizes[own] -= 1
-        op.add_row(state, own, row, -1.0)
     if seating.sizes[slot] == 0:
         seating.count[0] += 1
     seating.sizes[slot] += 1
     seating.assignments[row] = slot
-    op.add_row(state, slot, row, 1.0)
 
 
 @inner

@@ -1,4 +1,4 @@
-"""The sweeps of the mixture sampler. Each of their moves leaves the posterior exactly as it is."""
+"""The sweeps of the mixture sampler. Every move but the search leaves the posterior as it is."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,6 +8,9 @@ import numpy as np
 from stickbreak.components import operations as op
 from stickbreak.components.operations import inner
 from stickbreak.components.reference import refer
+from stickbreak.inference.kernels.mixture_draft import Draft, blank_draft, random_below
+from stickbreak.inference.kernels.mixture_jump import Memory, jump_between, recall
+from stickbreak.inference.kernels.mixture_search import search
 from stickbreak.inference.kernels.mixture_seating import (
     Seating,
     choose,
@@ -41,6 +44,11 @@ class Plan(NamedTuple):
     recount: bool = True
     #: Whether the last round is followed by reseating every row given the parameters.
     conditional: bool = True
+    #: Pairs of remembered partitions between which jumps are tried.
+    pairs: int = 0
+    #: The predictive densities that the search may take, and its slack. Only for tuning.
+    effort: int = 0
+    slack: float = 0.0
 
 
 @inner
@@ -58,6 +66,26 @@ def _tally(state: Any, seating: Seating, rows: Array, recount: bool) -> None:
 
 
 @inner
+def _regroup(
+    state: Any,
+    seating: Seating,
+    rng: np.random.Generator,
+    rows: Array,
+    plan: Plan,
+    draft: Draft,
+    memory: Memory,
+) -> None:
+    """Make the moves that change many rows at once."""
+    draft, memory = refer(draft), refer(memory)
+    search(state, seating, rng, rows, draft, plan.effort, plan.slack)
+    for _ in range(plan.pairs if len(memory.partitions) > 1 else 0):
+        jump_between(state, seating, rng, draft, memory)
+    for _ in range(plan.attempts):
+        least = _WHOLE_TABLE_ATTEMPTS / plan.attempts
+        split_or_merge(state, seating, rng, rows, plan.budget, least, draft)
+
+
+@inner
 def _reseat_collapsed(
     state: Any, seating: Seating, row: int, uniform: float, logs: Array, weights: Array
 ) -> None:
@@ -69,12 +97,12 @@ def _reseat_collapsed(
         own = -1
     count = seating.count[0]
     op.log_predictives(state, row, own, seating.slots[: count + 1], logs)
-    slot = choose(seating, own, has_room(seating), logs, weights, uniform)[0]
+    slot = choose(seating, own, has_room(seating, count), logs, weights, uniform)[0]
     if slot != own:
-        move(state, seating, row, own, slot)
-        op.refresh(state, slot)
+        move(seating, row, own, slot)
+        op.shift_row(state, slot, row, 1.0)
         if own >= 0:
-            op.refresh(state, own)
+            op.shift_row(state, own, row, -1.0)
         if seating.count[0] > count:
             reset(state, seating.slots[count + 1])
 
@@ -116,11 +144,14 @@ def _reseat_conditional(
         for slot in seating.slots[: count + 1]:
             logs[slot] = block[slot, b]
         op.log_predictives(state, row, -1, ready, logs)
-        may_open = has_room(seating) and not imputed
+        may_open = has_room(seating, count) and not imputed
         slot, log_total = choose(seating, own, may_open, logs, weights, rng.random())
         total += log_total
         if slot != own:
-            move(state, seating, row, own, slot)
+            move(seating, row, own, slot)
+            op.add_row(state, slot, row, 1.0)
+            if own >= 0:
+                op.add_row(state, own, row, -1.0)
         if seating.count[0] > count:
             op.refresh(state, slot)
             reset(state, seating.slots[count + 1])
@@ -139,7 +170,13 @@ def _draw_all(state: Any, rng: np.random.Generator, slots: Array) -> None:
 
 @kernel
 def sweep_conjugate(
-    state: Any, seating: Seating, rng: np.random.Generator, rows: Array, plan: Plan, weights: Array
+    state: Any,
+    seating: Seating,
+    rng: np.random.Generator,
+    rows: Array,
+    plan: Plan,
+    weights: Array,
+    remembered: Array,
 ) -> float:
     """Make one draw's moves on ``rows``, leave its weights in ``weights``, and return its fit.
 
@@ -148,17 +185,15 @@ def sweep_conjugate(
     state, seating = refer(state), refer(seating)
     n, n_slots = len(rows), len(seating.slots)
     logs, block = np.empty(n_slots), np.empty((n_slots, op.BLOCK))
-    members, sides = np.empty(n, np.int64), np.empty(n, np.int64)
+    draft, memory = blank_draft(n, n_slots), recall(remembered, n_slots)
     terms, fit = np.empty((n_slots, 4)), 0.0
     for _ in range(plan.rounds):
         if plan.update:
             op.update(state, rng, seating.assignments, seating.slots[: seating.count[0]])
         _tally(state, seating, rows, plan.recount)
-        for _ in range(plan.attempts):
-            least = _WHOLE_TABLE_ATTEMPTS / plan.attempts
-            split_or_merge(state, seating, rng, rows, plan.budget, least, members, sides, logs)
+        _regroup(state, seating, rng, rows, plan, draft, memory)
         for visit in range(plan.visits):
-            row = rows[visit if plan.visits == n else int(rng.random() * n)]
+            row = rows[visit % n if plan.visits >= n else random_below(rng, n)]
             _reseat_collapsed(state, seating, row, rng.random(), logs, weights)
         _draw_all(state, rng, seating.slots[: seating.count[0]])
         if seating.shape > 0:

@@ -13,7 +13,8 @@ import numpy as np
 from stickbreak.components import operations as op
 from stickbreak.components.operations import inner
 from stickbreak.components.reference import refer
-from stickbreak.inference.kernels.mixture_split_merge import allocate, sum_stats
+from stickbreak.inference.kernels.mixture_draft import NEWCOMERS, blank_draft, deal, fill
+from stickbreak.inference.kernels.mixture_split_merge import sum_stats
 from stickbreak.processes.compiled import Array, kernel
 
 #: A share this far below a row's largest, in logs, is set to 0. The bound remains a bound.
@@ -118,9 +119,17 @@ def merge_gains(state: Any, pairs: Array, spare: int, out: Array) -> None:
 
 
 @kernel
-def deal(state: Any, rng: np.random.Generator, members: Array, sides: Array) -> None:
-    """Deal at least two rows into slots 0 and 1, as the Gibbs sampler proposes a split."""
-    allocate(refer(state), rng, members, np.arange(2), sides, -math.inf, np.empty(2))
+def deal_in_two(state: Any, rng: np.random.Generator, members: Array) -> Array:
+    """Deal rows into slots 0 and 1, as the Gibbs sampler proposes a split. Return the sizes."""
+    room = blank_draft(len(members), 2)
+    state, draft = refer(state), refer(room)
+    draft.n_members[0], draft.n_new[0] = len(members), 2
+    draft.slots[0], draft.slots[1] = 0, 1
+    for m in range(len(members)):
+        draft.members[m], draft.sides[m] = members[m], m if m < 2 else -1
+    fill(state, draft)
+    deal(state, rng, draft, NEWCOMERS)
+    return room.sizes[:2]
 
 
 @kernel

@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stickbreak.inference.kernels.lanes import (
+from stickbreak.inference.kernels.topic_dense import Priors
+from stickbreak.processes.compiled import Array, digamma, kernel
+from stickbreak.processes.lanes import (
     LANES,
     inlined,
     lane,
@@ -25,8 +27,6 @@ from stickbreak.inference.kernels.lanes import (
     spread_sum,
     store,
 )
-from stickbreak.inference.kernels.topic_dense import Priors
-from stickbreak.processes.compiled import Array, digamma, kernel
 
 #: Keeps a sum of weights positive when every one of them has underflowed.
 _TINY = 1e-36

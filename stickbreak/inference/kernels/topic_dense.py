@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stickbreak.inference.kernels.lanes import (
+from stickbreak.processes.compiled import Array, compiled, kernel, pick
+from stickbreak.processes.lanes import (
     LANES,
     at_most,
     gather,
@@ -26,7 +27,6 @@ from stickbreak.inference.kernels.lanes import (
     repeat,
     store,
 )
-from stickbreak.processes.compiled import Array, compiled, kernel, pick
 
 #: The most tokens in a batch.
 BATCH = 32

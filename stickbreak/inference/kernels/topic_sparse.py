@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stickbreak.inference.kernels.lanes import (
+from stickbreak.inference.kernels.topic_dense import Priors, Tables, Tokens, single
+from stickbreak.processes.compiled import Array, kernel
+from stickbreak.processes.lanes import (
     LANES,
     at_most,
     count_positive,
@@ -28,8 +30,6 @@ from stickbreak.inference.kernels.lanes import (
     store,
     sums_before,
 )
-from stickbreak.inference.kernels.topic_dense import Priors, Tables, Tokens, single
-from stickbreak.processes.compiled import Array, kernel
 
 #: How many tokens ahead a word's list is fetched from memory.
 _AHEAD = 6

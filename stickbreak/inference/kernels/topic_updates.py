@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stickbreak.inference.kernels.lanes import LANES, load, store
 from stickbreak.inference.kernels.topic_dense import Priors, Tables, Tokens, single
 from stickbreak.processes.compiled import Array, kernel, pick
 from stickbreak.processes.concentration import set_term
+from stickbreak.processes.lanes import LANES, load, store
 
 #: Cells with equal counts below this share one term of a likelihood.
 _POOLED = 256

@@ -1,9 +1,10 @@
-"""Eight float32 numbers that compiled code treats as one: a processor's vector register.
+"""Several numbers that compiled code treats as one: a processor's vector register.
 
-Numba vectorises long loops, but a loop over 20 topics is over before that pays. ``Lanes`` takes
-``+ - * /`` with itself or a number, so the topic kernels state their formulas eight topics at a
-time. LLVM lowers it to whatever the processor has, and no operation is reordered, so results do
-not depend on the processor. Nothing here checks an index: rows are ``padded`` to whole lanes.
+Numba vectorises long loops, but a loop over 20 topics or columns is over before that pays.
+``Lanes`` is eight float32 numbers and ``Doubles`` four float64. Each takes ``+ - * /`` with itself
+or a number, so a kernel states its formula several entries at a time. LLVM lowers it to whatever
+the processor has, and no sum is reordered. Nothing here checks an index: rows are ``padded`` to
+whole lanes.
 """
 
 import operator
@@ -18,7 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from stickbreak.processes.compiled import Array, compiled
 
-LANES = 8
+LANES, DOUBLES = 8, 4
 
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -28,9 +29,9 @@ _INTS = ir.VectorType(_INT, LANES)
 inlined = compiled(forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
-def padded(n_topics: Any) -> Any:
-    """Return the width of a row that holds ``n_topics``, or of each row, in whole lanes."""
-    return -(-n_topics // LANES) * LANES
+def padded(length: Any, lanes: int = LANES) -> Any:
+    """Return the width of a row of this length, or of each row, in whole lanes."""
+    return -(-length // lanes) * lanes
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
@@ -49,17 +50,25 @@ def widened(array: Array, width: int, dtype: type = np.float32) -> Array:
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, number: Any, vector: Any) -> None:
+        self.number, self.vector = number, vector
+        super().__init__(name=f"Lanes({number})")
 
 
-Lanes = _LanesType()
+Lanes = _LanesType(types.f4, _FLOATS)
+Doubles = _LanesType(types.f8, ir.VectorType(ir.DoubleType(), DOUBLES))
+#: What an array of each type is loaded as.
+_LOADED = {types.f4: Lanes, types.i4: Lanes, types.f8: Doubles}
+
+
+def _lanes_among(kinds: Any, default: Any = None) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _LanesType)), default)
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
 class _Code:
@@ -74,14 +83,17 @@ class _Code:
 
     def lanes(self, position: int) -> Any:
         """Return an argument as lanes, repeating it if it is a number."""
-        if self.types[position] == Lanes:
+        kind = _lanes_among(self.types, Lanes)
+        if self.types[position] == kind:
             return self.values[position]
-        first = self.builder.insert_element(_FLOATS(None), self.cast(position, types.f4), _INT(0))
-        return self.shuffle(first, [0] * LANES)
+        number = self.cast(position, kind.number)
+        first = self.builder.insert_element(kind.vector(None), number, _INT(0))
+        return self.shuffle(first, [0] * kind.vector.count)
 
-    def shuffle(self, lanes: Any, order: list[int]) -> Any:
-        """Return the lanes in another order, in which ``LANES`` stands for zero."""
-        return self.builder.shuffle_vector(lanes, _FLOATS(None), _INTS(order))
+    def shuffle(self, lanes: Any, order: list[int], more: Any = None) -> Any:
+        """Return the lanes in another order. Past them come those of ``more``, or zeros."""
+        positions = ir.VectorType(_INT, len(order))(order)
+        return self.builder.shuffle_vector(lanes, more or lanes.type(None), positions)
 
     def address(self, index: Any = None) -> Any:
         """Return the address of an entry of argument 0, by default the one at argument 1."""
@@ -103,28 +115,31 @@ def _operation(result: Any, *arguments: Any) -> Callable[[Callable[[_Code], Any]
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """Return eight float32 or int32 entries of a C array, from the tuple ``index`` on."""
+    """Return the lanes of a float32, int32 or float64 C array, from the tuple ``index`` on."""
+    if array.layout != "C" or array.dtype not in _LOADED:
+        return None
 
-    @_operation(Lanes, array, index)
+    @_operation(_LOADED[array.dtype], array, index)
     def emit(code: _Code) -> Any:
-        kind = _FLOATS if array.dtype == types.f4 else _INTS
+        kind = _INTS if array.dtype == types.i4 else _LOADED[array.dtype].vector
         values = code.builder.load(code.builder.bitcast(code.address(), kind.as_pointer()), align=4)
-        return values if kind is _FLOATS else code.builder.sitofp(values, _FLOATS)
+        return code.builder.sitofp(values, _FLOATS) if kind is _INTS else values
 
-    return emit if array.layout == "C" and array.dtype in (types.f4, types.i4) else None
+    return emit
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Write eight entries of a float32 or int32 C array, from the tuple ``index`` on."""
+    """Write lanes to such an array, from the tuple ``index`` on."""
 
     @_operation(types.void, array, index, lanes)
     def emit(code: _Code) -> None:
         builder = code.builder
-        values = code.lanes(2) if array.dtype == types.f4 else builder.fptosi(code.lanes(2), _INTS)
+        values = builder.fptosi(code.lanes(2), _INTS) if array.dtype == types.i4 else code.lanes(2)
         builder.store(values, builder.bitcast(code.address(), values.type.as_pointer()), align=4)
 
-    return emit if array.layout == "C" and array.dtype in (types.f4, types.i4) else None
+    fits = _LOADED.get(array.dtype) == _lanes_among([lanes], Lanes)
+    return emit if array.layout == "C" and fits else None
 
 
 @intrinsic
@@ -193,12 +208,27 @@ def larger(typing: Any, left: Any, right: Any) -> Any:
 def spread_sum(typing: Any, lanes: Any) -> Any:
     """Return the sum of the lanes, in every lane."""
 
-    @_operation(Lanes, lanes)
+    @_operation(lanes, lanes)
     def emit(code: _Code) -> Any:
-        sums = code.lanes(0)
-        for bit in (4, 2, 1):
-            sums = code.builder.fadd(sums, code.shuffle(sums, [i ^ bit for i in range(LANES)]))
+        sums, count = code.lanes(0), lanes.vector.count
+        for bit in (4, 2, 1)[count == DOUBLES :]:
+            sums = code.builder.fadd(sums, code.shuffle(sums, [i ^ bit for i in range(count)]))
         return sums
+
+    return emit
+
+
+@intrinsic
+def four_sums(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Return the sums of four ``Doubles``, one in each lane."""
+
+    @_operation(Doubles, first, second, third, fourth)
+    def emit(code: _Code) -> Any:
+        def fold(left: Any, right: Any, *orders: list[int]) -> Any:
+            return code.builder.fadd(*(code.shuffle(left, order, right) for order in orders))
+
+        low, high = (fold(*code.values[i : i + 2], [0, 4, 2, 6], [1, 5, 3, 7]) for i in (0, 2))
+        return fold(low, high, [0, 1, 6, 7], [2, 3, 4, 5])
 
     return emit
 
@@ -235,7 +265,7 @@ def count_positive(typing: Any, lanes: Any) -> Any:
 def lane(typing: Any, lanes: Any, position: Any) -> Any:
     """Return the number in one lane."""
 
-    @_operation(types.f4, lanes, position)
+    @_operation(lanes.number, lanes, position)
     def emit(code: _Code) -> Any:
         return code.builder.extract_element(code.lanes(0), code.cast(1, types.intp))
 
@@ -247,14 +277,15 @@ def _define(function: Callable[..., Any], instruction: str) -> None:
 
     @type_callable(function)
     def result_type(context: Any) -> Callable[..., Any]:
-        return lambda left, right: Lanes if Lanes in (left, right) else None
+        return lambda left, right: _lanes_among([left, right])
 
     def emit(*parts: Any) -> Any:
         code = _Code(*parts)
         return getattr(code.builder, instruction)(code.lanes(0), code.lanes(1))
 
-    for pair in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
-        lower_builtin(function, *pair)(emit)
+    for kind in (Lanes, Doubles):
+        for pair in ((kind, kind), (kind, types.Number), (types.Number, kind)):
+            lower_builtin(function, *pair)(emit)
 
 
 _define(operator.add, "fadd")

@@ -1,0 +1,78 @@
+"""How much of each move the mixture sampler makes, and how long it runs, for a table's size.
+
+A table's size is its rows and its *width*, the number of parameters in one cluster. Nothing here
+may depend on a chain's state, or the moves would no longer leave the posterior as it is.
+"""
+
+from typing import Any
+
+from stickbreak.inference.kernels.mixture_sweep import Plan
+from stickbreak.inference.runner import Longer, doubled
+from stickbreak.models.mixture import Mixture
+
+#: The most rows that one pass reseats with the parameters integrated out.
+COLLAPSED_ROWS = 2000
+#: A small table gets several rounds for each draw, up to about this many rows in all.
+ROWS_PER_DRAW = 650
+#: Clusters with no more parameters than this come and go so freely that jumps do not pay.
+NARROW = 6
+#: The search takes this share of the tuning. Its slack falls between these values, in nats, over
+#: the first part of that.
+SEARCH_SHARE, FIRST_SLACK, LAST_SLACK, COOLING_SHARE = 0.9, 30.0, 2.0, 0.6
+#: A chain remembers at most this many partitions, of at most this many rows in all.
+REMEMBERED, REMEMBERED_ROWS = 48, 500_000
+#: The R-hat up to which a few times as many draws are likely to bring chains together.
+CLOSE = 1.15
+
+
+def plan_for(n_rows: int, width: int) -> Plan:
+    """Return the moves of one draw.
+
+    Wide clusters cost more to draw than to reseat, so their rounds make several passes.
+    """
+    passes = min(1 + width // 200, 3, max(COLLAPSED_ROWS // n_rows, 1))
+    affordable = max(min(int(4000 / n_rows**0.5), 20_000 // width), 10)
+    return Plan(
+        rounds=min(max(ROWS_PER_DRAW // (passes * n_rows), 1), 3),
+        attempts=min(n_rows - 1, affordable),
+        budget=max(n_rows // 8, 8),
+        visits=passes * min(n_rows, COLLAPSED_ROWS),
+        pairs=passes * (width > NARROW),
+    )
+
+
+def with_search(plan: Plan, n_rows: int, width: int, sweep: int, tune: int) -> Plan:
+    """Add the search to the plan of a sweep, if that comes early enough in the tuning."""
+    if sweep >= int(SEARCH_SHARE * tune):
+        return plan
+    cooled = min(sweep / (COOLING_SHARE * SEARCH_SHARE * tune), 1)
+    effort = min(min(2 * width, 200) * n_rows, 100_000 / (1 + width / 400))
+    return plan._replace(
+        effort=int(effort / plan.rounds), slack=FIRST_SLACK * (LAST_SLACK / FIRST_SLACK) ** cooled
+    )
+
+
+def is_remembered(n_rows: int, sweep: int, tune: int) -> bool:
+    """Say whether a chain remembers a sweep. Those are evenly spaced in the later tuning."""
+    most, first = min(REMEMBERED, REMEMBERED_ROWS // n_rows), tune // 4
+    due, before = ((sweep - first + step) * most // max(tune - first, 1) for step in (1, 0))
+    return first <= sweep < tune and due > before
+
+
+def defaults(model: Mixture, data: Any) -> dict[str, Any]:
+    """Return the length of a run."""
+    size = len(data) * max(model.component.width(data) / 200, 1)
+    draws = 1000 if size <= 5000 else 500 if size <= 20_000 else 200
+    return {"draws": draws, "tune": draws // 4, "thin": 1, "chains": 4}
+
+
+def longer_runs(model: Mixture, data: Any) -> list[Longer]:
+    """Return the runs to try while the check is not ok, unless the table makes that a long wait.
+
+    Chains that are close only need more draws. Those that are apart need a longer search.
+    """
+    size = len(data) * model.component.width(data)
+    if len(data) > 2000 or size > 10**6:
+        return []
+    more_draws = doubled(1000, 2 if size <= 200_000 else 1, CLOSE)
+    return [*more_draws, Longer({"draws": 1000, "tune": 1000, "thin": 4})]
