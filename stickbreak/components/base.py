@@ -208,7 +208,7 @@ def gaps_note(missing: Array) -> list[str]:
 
 def lengthen(array: Array, length: int) -> Array:
     """Return ``array`` with zeros appended along its first axis, up to ``length``."""
-    longer = aligned_zeros((length, *array.shape[1:]), array.dtype.type)
+    longer = aligned_zeros((length, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
 

@@ -120,9 +120,9 @@ def shrinkage(data: Measurements, found: Survey, block: int) -> Shrinkage:
     enough = ROWS_PER_ENTRY * d * block
     if n >= enough + FEW_ROWS:
         return Shrinkage()
-    standard = np.nan_to_num((data.values - found.centre) / found.spread)
-    scores, singular, _ = np.linalg.svd(standard, full_matrices=False)
-    if passes_for_gaussian(standard, scores, singular):
+    standard = (data.values - found.centre) / found.spread
+    singular = np.linalg.svdvals(np.nan_to_num(standard))
+    if passes_for_gaussian(standard):
         t, share = _best_for_one_cluster(singular, n, d, (enough + FEW_ROWS) / n - 1)
         return Shrinkage(2 * t, share / 2, share / 2, 0.003)
     t, _ = _best_for_one_cluster(singular, n, d, max(enough / n - 1, 0))

@@ -14,11 +14,15 @@ _SHAPE_ALARMS, _SHAPE_ROWS = 0.04, 5000
 _SIMULATIONS, _CLUMP_ROWS = 99, 100
 
 
-def passes_for_gaussian(standard: Array, scores: Array, singular: Array) -> bool:
-    """Judge a standardised table, given the left singular vectors and singular values.
+def passes_for_gaussian(standard: Array) -> bool:
+    """Judge a standardised table, by its complete rows if they are at least a third of it.
 
     In a wide table, only the components above noise (the Marchenko-Pastur edge) can tell anything.
     """
+    complete = standard[~np.isnan(standard).any(axis=1)]
+    standard = complete if 3 * len(complete) >= len(standard) else np.nan_to_num(standard)
+    standard = standard - standard.mean(axis=0)
+    scores, singular, _ = np.linalg.svd(standard, full_matrices=False)
     n, d = standard.shape
     is_wide = n < 2 * d
     scores = scores[:, singular > (1.05 * (np.sqrt(n) + np.sqrt(d)) if is_wide else 1e-6)]

@@ -57,7 +57,8 @@ def label_type(n_slots: int) -> type:
 class MixtureSampler(Sampler[MixtureState]):
     """Jumps, split-merge moves, a collapsed and a conditional sweep, with α and the prior learned.
 
-    For the first ``tune`` sweeps it also searches, and remembers partitions to jump between.
+    Within the first ``tune`` sweeps it also searches, and remembers partitions to jump between.
+    A component that is not conjugate gets the conditional sweep alone.
 
     The slots are doubled whenever half are occupied. That can happen only a few times, so they
     put no limit on the chain.

@@ -43,10 +43,11 @@ def plan_for(n_rows: int, width: int) -> Plan:
 
 def with_search(plan: Plan, n_rows: int, width: int, sweep: int, tune: int) -> Plan:
     """Add the search to the plan of a sweep, if that comes early enough in the tuning."""
-    if sweep >= int(SEARCH_SHARE * tune):
+    effort = min(min(2 * width, 200) * n_rows, 100_000 / (1 + width / 400))
+    # On a large table one trial takes more than that, so it is made only now and then.
+    if sweep >= int(SEARCH_SHARE * tune) or sweep % max(int(5 * n_rows / max(effort, 2e4)), 1):
         return plan
     cooled = min(sweep / (COOLING_SHARE * SEARCH_SHARE * tune), 1)
-    effort = min(min(2 * width, 200) * n_rows, 100_000 / (1 + width / 400))
     return plan._replace(
         effort=int(effort / plan.rounds), slack=FIRST_SLACK * (LAST_SLACK / FIRST_SLACK) ** cooled
     )
@@ -74,5 +75,7 @@ def longer_runs(model: Mixture, data: Any) -> list[Longer]:
     size = len(data) * model.component.width(data)
     if len(data) > 2000 or size > 10**6:
         return []
-    more_draws = doubled(1000, 2 if size <= 200_000 else 1, CLOSE)
-    return [*more_draws, Longer({"draws": 1000, "tune": 1000, "thin": 4})]
+    times = 2 if size <= 200_000 else 1
+    if not model.component.conjugate:
+        return doubled(1000, times)
+    return [*doubled(1000, times, CLOSE), Longer({"draws": 1000, "tune": 1000, "thin": 4})]

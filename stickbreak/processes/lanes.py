@@ -34,7 +34,7 @@ def padded(length: Any, lanes: int = LANES) -> Any:
     return -(-length // lanes) * lanes
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
     """Return zeros that start on a cache line, so that no load straddles two."""
     n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + 64, np.uint8)

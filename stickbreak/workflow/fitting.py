@@ -72,12 +72,22 @@ def _next_length(
     r_hat = verdict.tables["convergence"]["r_hat"].max() if "convergence" in verdict.tables else 1
     for options, most_r_hat in longer:
         candidate = replace(settings, **options)
-        growth = candidate.sweeps / settings.sweeps
-        starts_again = not _continues(candidate, settings)
-        helps = growth * took < left if starts_again else verdict.status == "failed"
-        if growth > 1 and helps and not r_hat > most_r_hat:
+        helps = verdict.status == "failed" or candidate.tune > settings.tune
+        # Starting again costs at most about as many times more as the chains are thinned.
+        fits = _continues(candidate, settings) or took * candidate.thin / settings.thin < left
+        if candidate.sweeps > settings.sweeps and helps and fits and not r_hat > most_r_hat:
             return candidate
     return None if math.isinf(left) else replace(settings, draws=2 * settings.draws)
+
+
+def _start_again(run: Checkpoint, checkpoint: FilePath | None, stop: Event) -> Fit | None:
+    """Make a run to replace a finished one. If it is cut short, that one and its file stay."""
+    result = _execute(run, None, stop)
+    if not result.complete or result.settings.draws < run.settings.draws:
+        return None
+    if checkpoint is not None:
+        run.write(require_writable(checkpoint), result.resumable())
+    return result
 
 
 def _finish(
@@ -99,11 +109,14 @@ def _finish(
             following = _next_length(result, settings, longer, time.monotonic() - began)
             if following is None:
                 break
-            so_far = result.resumable() if _continues(following, settings) else None
-            attempt = _execute(replace(run, settings=following, draws=so_far), checkpoint, stop)
-            if so_far is None and not attempt.complete:
+            longer_run = replace(run, settings=following, draws=None)
+            if _continues(following, settings):
+                result = _execute(replace(longer_run, draws=result.resumable()), checkpoint, stop)
+            elif (again := _start_again(longer_run, checkpoint, stop)) is not None:
+                result = again
+            else:
                 break
-            result, settings = attempt, following
+            settings = following
     return result
 
 
@@ -210,12 +223,12 @@ def fit(
     )
     longer = [
         Longer({name: value for name, value in options.items() if given[name] is None}, most_r_hat)
-        for options, most_r_hat in (runner.longer(model, data) if draws is None else [])
+        for options, most_r_hat in runner.longer(model, data)
     ]
     run = Checkpoint(model, data, settings)
     if checkpoint is not None:
         run = take_up(checkpoint, run, seeded=random_seed is not None, longer=longer)
-    return _finish(run, checkpoint, until_ok, longer)
+    return _finish(run, checkpoint, until_ok, longer if draws is None else [])
 
 
 #: `fit` without its warning, for callers that run many fits and report on them together.

@@ -10,6 +10,7 @@ from support.monte_carlo import assert_mean
 import stickbreak as sb
 from stickbreak.components import operations as op
 from stickbreak.components.base import Component
+from stickbreak.components.normality import passes_for_gaussian
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(RNG.normal(size=(60, 2)), columns=["a", "b"])
@@ -169,6 +170,13 @@ def test_a_few_rows_in_tight_groups_are_those_groups(groups, each, d):
     centres = np.column_stack([np.arange(groups), rng.normal(size=(groups, d - 1))])
     labels = fit(rng.normal(centres[group], 0.02)).labels.to_numpy()
     np.testing.assert_array_equal(labels[:, None] == labels, group[:, None] == group)
+
+
+def test_gaps_do_not_make_one_gaussian_look_like_several():
+    rng = np.random.default_rng(0)
+    tables = rng.normal(size=(20, 120, 6)) + 3 * rng.normal(size=(20, 120, 1))
+    tables[rng.random(tables.shape) < 0.1] = np.nan
+    assert sum(map(passes_for_gaussian, tables / 3)) >= 17
 
 
 @pytest.mark.parametrize("d", [1, 3, 4, 9])

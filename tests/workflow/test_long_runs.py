@@ -11,6 +11,7 @@ from support.cases import COUNTS, GIBBS, POINTS
 
 import stickbreak as sb
 from stickbreak.inference import mcmc, mixture_runners
+from stickbreak.inference.mixture_gibbs import MixtureSampler
 from stickbreak.inference.progress import Progress
 from stickbreak.inference.runner import Longer
 from stickbreak.results.storage import read
@@ -101,6 +102,8 @@ def test_a_default_run_starts_again_longer_and_its_settings_repeat_it(hopeless, 
     assert (fit.settings.tune, fit.settings.thin, fit.settings.draws) == (400, 3, 10)
     assert_same_draws(fit, sb.fit(**hopeless, tune=400, thin=3, draws=10))
     assert_same_draws(fit, sb.fit(**hopeless, checkpoint=tmp_path / "run.nc"))
+    extended = sb.fit(**hopeless, draws=14, checkpoint=tmp_path / "run.nc")
+    assert_same_draws(extended, sb.resume(fit, draws=4))
 
 
 def test_lengthening_leaves_alone_what_was_given(hopeless):
@@ -109,10 +112,27 @@ def test_lengthening_leaves_alone_what_was_given(hopeless):
     assert (settings.tune, settings.thin) == (7, 3)
 
 
-def test_ctrl_c_in_a_run_that_started_again_keeps_the_whole_one_before(hopeless, monkeypatch):
+def test_ctrl_c_in_a_run_that_started_again_keeps_the_one_before(hopeless, monkeypatch, tmp_path):
     press_ctrl_c_after(2 * (15 + 40) + 1, monkeypatch)
-    fit = sb.fit(**hopeless)
+    fit, saved = sb.fit(**hopeless, checkpoint=tmp_path / "run.nc"), read(tmp_path / "run.nc")
     assert (fit.complete, fit.settings.tune) == (True, 20)
+    assert (saved.draws.complete, saved.settings.tune) == (True, 20)
+
+
+def test_a_time_budget_that_ends_in_a_run_that_started_again_keeps_the_one_before(
+    hopeless, monkeypatch
+):
+    sweep, clock = MixtureSampler.sweep, time.monotonic
+    monkeypatch.setattr(mcmc, "ROUND_SECONDS", 0)
+
+    def late(self, state, rng, index):
+        if index == 402:
+            monkeypatch.setattr(time, "monotonic", lambda: clock() + 1e6)
+        return sweep(self, state, rng, index)
+
+    monkeypatch.setattr(MixtureSampler, "sweep", late)
+    fit = sb.fit(**hopeless, until_ok=1e5)
+    assert (fit.settings.tune, fit.settings.draws) == (20, 10)
 
 
 def test_a_spent_time_budget_gives_a_whole_shorter_run():

@@ -187,6 +187,8 @@ def _try(
     if kind <= _MOVE and seating.count[0] == 1:
         return len(rows)
     seed = _pick_clusters(state, seating, rng, rows, draft, kind)
+    if kind <= _MOVE and draft.n_old[0] == 1:
+        return len(rows)
     goal = -_log_chance_to_stay(state, seating, draft) - slack * rng.standard_exponential()
     open_groups(state, seating, draft, _upset(state, seating, rng, draft, kind, seed))
     scans = _settle(state, seating, rng, draft, goal)

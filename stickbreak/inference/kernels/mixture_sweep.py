@@ -180,7 +180,7 @@ def sweep_conjugate(
 ) -> float:
     """Make one draw's moves on ``rows``, leave its weights in ``weights``, and return its fit.
 
-    Rows assigned to −1 are seated by a plan that visits every row and attempts no split.
+    Rows assigned to −1 are seated by a plan that visits every row and regroups none.
     """
     state, seating = refer(state), refer(seating)
     n, n_slots = len(rows), len(seating.slots)
