@@ -21,8 +21,8 @@ NARROW = 6
 SEARCH_SHARE, FIRST_SLACK, LAST_SLACK, COOLING_SHARE = 0.9, 30.0, 2.0, 0.6
 #: A chain remembers at most this many partitions, of at most this many rows in all.
 REMEMBERED, REMEMBERED_ROWS = 48, 500_000
-#: The R-hat up to which a few times as many draws are likely to bring chains together.
-CLOSE = 1.15
+#: The R-hat up to which chains may pass with four times, and with eight times, the draws.
+CLOSE, WITHIN_REACH = 1.15, 1.3
 
 
 def plan_for(n_rows: int, width: int) -> Plan:
@@ -78,4 +78,5 @@ def longer_runs(model: Mixture, data: Any) -> list[Longer]:
     times = 2 if size <= 200_000 else 1
     if not model.component.conjugate:
         return doubled(1000, times)
-    return [*doubled(1000, times, CLOSE), Longer({"draws": 1000, "tune": 1000, "thin": 4})]
+    runs = [*doubled(1000, times, CLOSE), Longer({"draws": 1000, "tune": 1000, "thin": 4})]
+    return runs + doubled(1000, 3, WITHIN_REACH) if len(data) <= 500 and size <= 50_000 else runs
