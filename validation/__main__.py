@@ -39,9 +39,11 @@ PARTS = {
     "false_alarms": ("False alarms", "Right samplers, checked again and again under new seeds."),
     "mixtures": (
         "Mixtures",
-        "Published posteriors, and tables with known groups. The cells have 50 columns for 200 "
-        "rows. Their chains stay in different clusterings, so that row fails, as the fit's check "
-        "says.",
+        "Published posteriors, samples of one Gaussian, and public tables. The quakes' chains move "
+        "too slowly among clusterings of about 30 overlapping clusters, so that row fails, as the "
+        "fit's check says. The last four tables were picked because they are as hard or harder. "
+        "Their rows test only the density, against the best of three `BayesianGaussianMixture` "
+        "fits, and most of their checks fail too.",
     ),
     "topics": ("Topic models", "Corpora with known topics."),
     "counts": ("Count tables", "Published fits, and planted effects."),
