@@ -2,7 +2,7 @@
 
 Each case runs in a process of its own, with empty compiler caches. "Cold" is a feature's first
 call there, so it pays for whatever the rows above it had not yet imported or compiled. The data
-are ggplot2's diamonds and passages of French novels, to which no default was tuned.
+are ggplot2's diamonds, a hard table to cluster, and passages of French novels.
 """
 
 import compileall
