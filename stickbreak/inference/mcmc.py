@@ -1,13 +1,15 @@
 """The driver of every Gibbs sampler: tuning, thinning, checkpoints and continuation.
 
 Chains advance in short rounds and all stand at the same sweep between rounds. Stopping there
-gives a rectangular set of draws, and going on from there gives what one longer run would.
+gives a rectangular set of draws, and going on from there gives what one longer run would. A round
+also ends where the sampler wants its chains to meet.
 """
 
 import copy
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -35,6 +37,8 @@ class Sampler[State](ABC):
 
     #: The memory that one kept draw will take in the finished fit, which sets the stride.
     bytes_per_draw: float
+    #: The sweeps before which the chains `meet`. None may come after the tuning.
+    meetings: Sequence[int] = ()
 
     @abstractmethod
     def start(self, rng: np.random.Generator, tick: Tick) -> State:
@@ -43,6 +47,10 @@ class Sampler[State](ABC):
     @abstractmethod
     def sweep(self, state: State, rng: np.random.Generator, index: int) -> State:
         """Make sweep number ``index``, counted from the start of tuning. It may work in place."""
+
+    def meet(self, states: Sequence[State]) -> Sequence[State]:
+        """Return the chains' states once each has learned from the others' tuning."""
+        return states
 
     @abstractmethod
     def record(self, state: State) -> Block:
@@ -124,7 +132,12 @@ class _Run:
         self.chains = tuple(workers.map(job, chain_generators(self.settings)))
 
     def advance(self, workers: Workers, sweeps: int) -> None:
-        until = min(self.sweeps + sweeps, self.last_sweep)
+        if self.sweeps in self.sampler.meetings:
+            states = self.sampler.meet([chain.state for chain in self.chains])
+            met = zip(self.chains, states, strict=True)
+            self.chains = tuple(replace(chain, state=state) for chain, state in met)
+        ahead = [sweep for sweep in self.sampler.meetings if sweep > self.sweeps]
+        until = min(self.sweeps + sweeps, self.last_sweep, *ahead)
         steps = (until - self.sweeps) * len(self.chains)
         job = partial(_advance, self.sampler, self.schedule, until)
         self.chains, traces, values = zip(*workers.map(job, self.chains), strict=True)

@@ -1,5 +1,6 @@
 """The exact sampler of every mixture."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from stickbreak.components.base import lengthen
 from stickbreak.components.operations import for_state
 from stickbreak.inference.chains import Tick
-from stickbreak.inference.kernels.mixture_jump import sketch
+from stickbreak.inference.kernels.mixture_memory import sketch
 from stickbreak.inference.kernels.mixture_seating import SPARE_SLOTS, Seating
 from stickbreak.inference.kernels.mixture_sweep import (
     Plan,
@@ -21,7 +22,9 @@ from stickbreak.inference.mixture_plan import (
     defaults,
     is_remembered,
     longer_runs,
+    meetings,
     plan_for,
+    with_jumps,
     with_search,
 )
 from stickbreak.inference.runner import Draws, Runner, Settings
@@ -58,6 +61,7 @@ class MixtureSampler(Sampler[MixtureState]):
     """Jumps, split-merge moves, a collapsed and a conditional sweep, with α and the prior learned.
 
     Within the first ``tune`` sweeps it also searches, and remembers partitions to jump between.
+    In a long tuning the chains pool those.
     A component that is not conjugate gets the conditional sweep alone.
 
     The slots are doubled whenever half are occupied. That can happen only a few times, so they
@@ -66,7 +70,7 @@ class MixtureSampler(Sampler[MixtureState]):
 
     def __init__(self, model: Mixture, data: Any, tune: int = 0) -> None:
         self.model, self.data, self.component = model, data, model.component
-        self.tune = tune
+        self.tune, self.meetings = tune, meetings(tune)
         self.rows = np.arange(len(data))
         self.width = self.component.width(data)
         self.plan = plan_for(len(data), self.width)
@@ -157,10 +161,16 @@ class MixtureSampler(Sampler[MixtureState]):
     def sweep(self, state: MixtureState, rng: np.random.Generator, index: int) -> MixtureState:
         plan = self.plan._replace(recount=self.recounts or index % RECOUNT_EVERY == 0)
         plan = with_search(plan, len(self.rows), self.width, index, self.tune)
-        state = self.advance(state, rng, self.rows, plan)
+        plan = plan._replace(loose=plan.loose and self.recounts)
+        state = self.advance(state, rng, self.rows, with_jumps(plan, len(state.remembered)))
         if not is_remembered(len(self.rows), index, self.tune):
             return state
         return state._replace(remembered=np.stack([*state.remembered, sketch(state.seating)]))
+
+    def meet(self, states: Sequence[MixtureState]) -> list[MixtureState]:
+        """Let every chain jump between the partitions that any of them saw."""
+        pooled = np.unique(np.concatenate([state.remembered for state in states]), axis=0)
+        return [state._replace(remembered=pooled) for state in states]
 
     def _small(self, state: MixtureState) -> Block:
         seating = state.seating

@@ -1,7 +1,7 @@
 """How much of each move the mixture sampler makes, and how long it runs, for a table's size.
 
 A table's size is its rows and its *width*, the number of parameters in one cluster. Nothing here
-may depend on a chain's state, or the moves would no longer leave the posterior as it is.
+may depend on what changes after tuning, or the moves would no longer leave the posterior as it is.
 """
 
 from typing import Any
@@ -10,19 +10,27 @@ from stickbreak.inference.kernels.mixture_sweep import Plan
 from stickbreak.inference.runner import Longer, doubled
 from stickbreak.models.mixture import Mixture
 
+#: The draws of a small table's first run.
+DRAWS = 1000
 #: The most rows that one pass reseats with the parameters integrated out.
 COLLAPSED_ROWS = 2000
 #: A small table gets several rounds for each draw, up to about this many rows in all.
 ROWS_PER_DRAW = 650
 #: Clusters with no more parameters than this come and go so freely that jumps do not pay.
 NARROW = 6
-#: The search takes this share of the tuning. Its slack falls between these values, in nats, over
-#: the first part of that.
-SEARCH_SHARE, FIRST_SLACK, LAST_SLACK, COOLING_SHARE = 0.9, 30.0, 2.0, 0.6
+#: The search's slack falls between these values, in nats, over this first share of its sweeps.
+FIRST_SLACK, LAST_SLACK, COOLING_SHARE = 30.0, 2.0, 0.6
+#: For this first share, rounded values are kept from fitting themselves to the present clusters.
+LOOSE_SHARE = 0.8
 #: A chain remembers at most this many partitions, of at most this many rows in all.
 REMEMBERED, REMEMBERED_ROWS = 48, 500_000
-#: The R-hat up to which chains may pass with four times, and with eight times, the draws.
-CLOSE, WITHIN_REACH = 1.15, 1.3
+#: Chains that tune for this long remember twice as many, and pool them.
+LONG_TUNE = 1000
+#: A larger memory gets more jumps in proportion, up to this many times.
+MOST_JUMPING = 8
+#: The R-hat up to which chains may pass with more draws: after the first run, and after a long
+#: tuning with eight, four and two times the draws still to come.
+CLOSE, WITHIN_REACH = 1.15, (1.3, 1.2, 1.1)
 
 
 def plan_for(n_rows: int, width: int) -> Plan:
@@ -37,25 +45,44 @@ def plan_for(n_rows: int, width: int) -> Plan:
         attempts=min(n_rows - 1, affordable),
         budget=max(n_rows // 8, 8),
         visits=passes * min(n_rows, COLLAPSED_ROWS),
-        pairs=passes * (width > NARROW),
+        jumps=5 * passes * (width > NARROW),
     )
+
+
+def _search_length(tune: int) -> int:
+    return min(9 * tune // 10, 100 + tune // 2)
 
 
 def with_search(plan: Plan, n_rows: int, width: int, sweep: int, tune: int) -> Plan:
     """Add the search to the plan of a sweep, if that comes early enough in the tuning."""
     effort = min(min(2 * width, 200) * n_rows, 100_000 / (1 + width / 400))
+    length = _search_length(tune)
     # On a large table one trial takes more than that, so it is made only now and then.
-    if sweep >= int(SEARCH_SHARE * tune) or sweep % max(int(5 * n_rows / max(effort, 2e4)), 1):
+    if sweep >= length or sweep % max(int(5 * n_rows / max(effort, 2e4)), 1):
         return plan
-    cooled = min(sweep / (COOLING_SHARE * SEARCH_SHARE * tune), 1)
+    cooled = min(sweep / (COOLING_SHARE * length), 1)
     return plan._replace(
-        effort=int(effort / plan.rounds), slack=FIRST_SLACK * (LAST_SLACK / FIRST_SLACK) ** cooled
+        effort=int(effort / plan.rounds),
+        slack=FIRST_SLACK * (LAST_SLACK / FIRST_SLACK) ** cooled,
+        loose=sweep < LOOSE_SHARE * length,
     )
+
+
+def with_jumps(plan: Plan, n_remembered: int) -> Plan:
+    """Scale a plan's jumps to the number of partitions that the chain remembers."""
+    return plan._replace(jumps=plan.jumps * min(max(n_remembered // REMEMBERED, 1), MOST_JUMPING))
+
+
+def meetings(tune: int) -> tuple[int, ...]:
+    """Return the sweeps before which chains pool their memories. Each has searched alone first."""
+    searched = _search_length(tune)
+    return (searched, (searched + tune) // 2, tune) if tune >= LONG_TUNE else ()
 
 
 def is_remembered(n_rows: int, sweep: int, tune: int) -> bool:
     """Say whether a chain remembers a sweep. Those are evenly spaced in the later tuning."""
-    most, first = min(REMEMBERED, REMEMBERED_ROWS // n_rows), tune // 4
+    most = min(REMEMBERED * (2 if tune >= LONG_TUNE else 1), REMEMBERED_ROWS // n_rows)
+    first = tune // 4
     due, before = ((sweep - first + step) * most // max(tune - first, 1) for step in (1, 0))
     return first <= sweep < tune and due > before
 
@@ -63,7 +90,7 @@ def is_remembered(n_rows: int, sweep: int, tune: int) -> bool:
 def defaults(model: Mixture, data: Any) -> dict[str, Any]:
     """Return the length of a run."""
     size = len(data) * max(model.component.width(data) / 200, 1)
-    draws = 1000 if size <= 5000 else 500 if size <= 20_000 else 200
+    draws = DRAWS if size <= 5000 else DRAWS // 2 if size <= 20_000 else DRAWS // 5
     return {"draws": draws, "tune": draws // 4, "thin": 1, "chains": 4}
 
 
@@ -75,8 +102,11 @@ def longer_runs(model: Mixture, data: Any) -> list[Longer]:
     size = len(data) * model.component.width(data)
     if len(data) > 2000 or size > 10**6:
         return []
-    times = 2 if size <= 200_000 else 1
+    is_small = size <= 200_000
     if not model.component.conjugate:
-        return doubled(1000, times)
-    runs = [*doubled(1000, times, CLOSE), Longer({"draws": 1000, "tune": 1000, "thin": 4})]
-    return runs + doubled(1000, 3, WITHIN_REACH) if len(data) <= 500 and size <= 50_000 else runs
+        return doubled(DRAWS, 2 if is_small else 1)
+    runs = doubled(DRAWS, 2 if is_small else 1, CLOSE)
+    runs.append(Longer({"draws": DRAWS, "tune": 2000, "thin": 4}))
+    for times, r_hat in enumerate(WITHIN_REACH if is_small else (), 1):
+        runs.append(Longer({"draws": DRAWS * 2**times}, r_hat))
+    return runs

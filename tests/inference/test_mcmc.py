@@ -1,3 +1,4 @@
+import copy
 import multiprocessing
 import signal
 from concurrent.futures import ProcessPoolExecutor
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from support.walk import Walk
 
+from stickbreak.inference import mcmc
 from stickbreak.inference.chains import run_chains
 from stickbreak.inference.mcmc import sample
 from stickbreak.inference.runner import Settings
@@ -34,6 +36,22 @@ def test_cores_and_executors_change_nothing():
     assert_same(local, sample(Walk(), replace(SETTINGS, cores=2)))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
         assert_same(local, sample(Walk(), replace(SETTINGS, executor=executor)))
+
+
+def test_chains_meet_once_at_each_meeting_wherever_a_run_stops(monkeypatch):
+    walk, stops = Walk(meetings=(3, 7)), []
+    steps = np.array([SETTINGS.rng("chain", chain).normal(size=10) for chain in range(3)])
+    first = 3 * steps[:, :3].sum() + steps[:, 3:7].sum() + steps[:, 7:].sum(axis=1)
+    whole = sample(walk, SETTINGS)
+    assert whole.traces["position"][:, 0] == pytest.approx(first)
+
+    monkeypatch.setattr(mcmc, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(mcmc, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(mcmc.time, "monotonic", lambda: 0.0)
+    sample(walk, replace(SETTINGS, checkpoint=lambda draws: stops.append(copy.deepcopy(draws))))
+    assert [stop.chains[0].sweeps for stop in stops[:8]] == list(range(1, 9))
+    for stop in stops[:8]:
+        assert_same(whole, sample(walk, replace(SETTINGS, earlier=stop)))
 
 
 def test_a_continued_run_equals_a_longer_one_even_when_the_budget_thins_it():

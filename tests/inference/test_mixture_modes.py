@@ -1,5 +1,6 @@
 """The search that finds a mixture's modes, and the jumps that weigh them."""
 
+import itertools
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,8 @@ from support import mixtures as tiny
 from support.monte_carlo import assert_mean
 
 import stickbreak as sb
-from stickbreak.inference.kernels.mixture_jump import sketch
+from stickbreak.inference import mixture_gibbs
+from stickbreak.inference.kernels.mixture_memory import sketch
 from stickbreak.inference.kernels.mixture_sweep import Plan
 from stickbreak.inference.mixture_gibbs import MixtureSampler
 
@@ -43,41 +45,74 @@ def test_jumps_keep_exact_draws_exact(prior, alpha):
     after = np.empty_like(before)
     for draw, labels in enumerate(before):
         state = seated(sampler, labels)._replace(remembered=remembered)
-        state = sampler.advance(state, rng, sampler.rows, NO_MOVE._replace(pairs=150))
+        state = sampler.advance(state, rng, sampler.rows, NO_MOVE._replace(jumps=150))
         after[draw] = state.seating.assignments
     change = tiny.features(after) - tiny.features(before)
     assert change.any(axis=1).mean() > 0.3
     assert_mean(change[None], 0)
 
 
-def test_chains_weigh_modes_that_no_row_can_cross():
-    """Two components can share four tight corners in a few ways, whose odds are known."""
-    corner = np.arange(80) // 20
+CORNER = np.arange(80) // 20
+
+
+@cache
+def corners():
+    """Return two components, four tight corners, and the ways to share them with their chances."""
     # Each corner is the same exactly round cloud, and their square is slightly stretched.
     noise = np.random.default_rng(0).normal(size=(20, 3))
     cloud = 4 * np.linalg.qr(noise - noise.mean(axis=0)).Q
     points = np.vstack([cloud + np.array([x, y, 0]) for x in (-5, 5) for y in (-5.06, 5.06)])
     mean, scale = np.zeros(3), np.eye(3)
     model = sb.FiniteMixture(2, sb.Gaussian("full", mean, tiny.PRECISION, tiny.DOF, scale), 2.0)
-    ways = [way for way in tiny.partitions(4) if way.max() < 2]
+    ways = np.array([way[CORNER] for way in tiny.partitions(4) if way.max() < 2])
     odds = np.array(
         [
-            tiny.partition_prior(model, way[corner], 2.0)
-            * np.prod(
-                [tiny.gaussian_evidence(points[way[corner] == k], mean, scale) for k in set(way)]
-            )
+            tiny.partition_prior(model, way, 2.0)
+            * np.prod([tiny.gaussian_evidence(points[way == k], mean, scale) for k in set(way)])
             for way in ways
         ]
     )
-    chances = odds / odds.sum()
+    return model, points, ways, odds / odds.sum()
+
+
+def assert_corners_are_weighed(seats):
+    _, _, ways, chances = corners()
     assert np.sort(chances)[-2] > 0.05
-    fit = sb.fit(model, points, **QUIET)
-    seats = fit.draws.values["assignments"]
-    found = np.stack([((seats != seats[..., :1]) == way[corner]).all(-1) for way in ways], -1)
+    found = np.stack([((seats != seats[..., :1]) == way).all(-1) for way in ways], -1)
     whole = found.any(axis=-1, keepdims=True)
-    assert fit.verdict.ok
     assert whole.mean() > 0.9
     assert_mean((found - chances * whole)[..., chances > 0.01], 0)
+
+
+def test_chains_weigh_modes_that_no_row_can_cross():
+    fit = sb.fit(*corners()[:2], **QUIET)
+    assert fit.verdict.ok
+    assert_corners_are_weighed(fit.draws.values["assignments"])
+
+
+def test_a_mode_keeps_its_odds_however_seldom_it_was_remembered():
+    model, points, ways, chances = corners()
+    sampler, rng = sampler_of(model, points), np.random.default_rng(1)
+    second, best = ways[np.argsort(chances)[-2:]]
+    remembered = 1 + np.stack([best] * 3 + [second] * 45).astype(np.uint8)
+    state, seats = seated(sampler, second)._replace(remembered=remembered), []
+    for _ in range(3000):
+        state = sampler.advance(state, rng, sampler.rows, NO_MOVE._replace(jumps=2))
+        seats.append(state.seating.assignments.copy())
+    assert_corners_are_weighed(np.array([seats]))
+
+
+def test_after_a_long_tuning_chains_weigh_the_modes_that_others_found(monkeypatch):
+    model, points, ways, chances = corners()
+    starts = itertools.cycle(ways[np.argsort(chances)[-2:]])
+    monkeypatch.setattr(MixtureSampler, "start", lambda self, *_: seated(self, next(starts)))
+    monkeypatch.setattr(mixture_gibbs, "with_search", lambda plan, *_: plan)
+    monkeypatch.setattr(mixture_gibbs, "plan_for", lambda *_: Plan(1, 0, 0, 80, jumps=5))
+    short = sb.fit(model, points, tune=999, draws=1000, cores=1, **QUIET)
+    assert short.verdict.status == "multimodal"
+    fit = sb.fit(model, points, tune=1000, draws=1000, cores=1, **QUIET)
+    assert fit.verdict.ok
+    assert_corners_are_weighed(fit.draws.values["assignments"])
 
 
 @pytest.mark.parametrize("model", [sb.DPMixture(), sb.FiniteMixture(3)])
@@ -99,14 +134,34 @@ def test_the_search_leaves_a_mode_that_holds_the_sweeps(model):
     assert agreement(sweeps._replace(effort=50_000, slack=2.0)) > 0.99
 
 
-def test_the_search_and_the_memory_end_with_the_tuning(monkeypatch):
-    plans, advance = [], MixtureSampler.advance
+def test_loose_values_forget_the_cluster_that_narrowed_them():
+    rng = np.random.default_rng(0)
+    table = np.column_stack([np.arange(2000) < 1000, rng.normal(size=2000)])
+    sampler = sampler_of(sb.DPMixture(), table)
+    state = seated(sampler, table[:, 0].astype(int))
+
+    def squares(plan):
+        for _ in range(30):
+            sampler.advance(state, rng, sampler.rows, plan)
+        return (state.component.values - state.component.recorded)[None, :, 0] ** 2
+
+    assert squares(NO_MOVE).mean() == 0
+    assert squares(NO_MOVE._replace(update=True)).mean() < 1 / 24
+    assert_mean(squares(NO_MOVE._replace(update=True, loose=True)), 1 / 12)
+
+
+@pytest.mark.parametrize("tune", [100, 1000])
+def test_every_move_is_exact_and_the_memory_is_fixed_once_tuning_ends(tune, monkeypatch):
+    seen, advance = [], MixtureSampler.advance
 
     def watched(self, state, rng, rows, plan):
-        plans.append((plan.effort, len(state.remembered)))
+        seen.append((plan.effort, plan.loose, plan.jumps, state.remembered.tobytes()))
         return advance(self, state, rng, rows, plan)
 
     monkeypatch.setattr(MixtureSampler, "advance", watched)
-    sb.fit(sb.DPMixture(), NINE, tune=100, draws=1000, chains=1, **QUIET)
-    assert plans[50][0] > 0
-    assert set(plans[-1000:]) == {(0, 48)}
+    model = sb.DPMixture(sb.Gaussian(rounding=0.1))
+    sb.fit(model, NINE.round(1), tune=tune, draws=1000, chains=1, **QUIET)
+    assert all(seen[2 * tune // 5])
+    ((effort, loose, jumps, remembered),) = set(seen[-1000:])
+    assert (effort, loose) == (0, False)
+    assert jumps and remembered

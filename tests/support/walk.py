@@ -13,6 +13,7 @@ from stickbreak.inference.mcmc import Sampler
 class Walk(Sampler):
     bytes_per_draw: float = 8
     interrupt_at: int = -1
+    meetings: tuple = ()
 
     def start(self, rng, tick):
         return 0.0
@@ -22,6 +23,9 @@ class Walk(Sampler):
             signal.raise_signal(signal.SIGINT)
             time.sleep(0.3)
         return state + rng.normal()
+
+    def meet(self, states):
+        return [sum(states)] * len(states)
 
     def record(self, state):
         return {"position": state}

@@ -9,7 +9,8 @@ from stickbreak.components import operations as op
 from stickbreak.components.operations import inner
 from stickbreak.components.reference import refer
 from stickbreak.inference.kernels.mixture_draft import Draft, blank_draft, random_below
-from stickbreak.inference.kernels.mixture_jump import Memory, jump_between, recall
+from stickbreak.inference.kernels.mixture_jump import jump_between
+from stickbreak.inference.kernels.mixture_memory import Memory, recall
 from stickbreak.inference.kernels.mixture_search import search
 from stickbreak.inference.kernels.mixture_seating import (
     Seating,
@@ -44,11 +45,13 @@ class Plan(NamedTuple):
     recount: bool = True
     #: Whether the last round is followed by reseating every row given the parameters.
     conditional: bool = True
-    #: Pairs of remembered partitions between which jumps are tried.
-    pairs: int = 0
+    #: Rows around which jumps between remembered partitions are tried.
+    jumps: int = 0
     #: The predictive densities that the search may take, and its slack. Only for tuning.
     effort: int = 0
     slack: float = 0.0
+    #: Whether latent values are drawn as if no row were seated. Only for tuning, too.
+    loose: bool = False
 
 
 @inner
@@ -78,7 +81,7 @@ def _regroup(
     """Make the moves that change many rows at once."""
     draft, memory = refer(draft), refer(memory)
     search(state, seating, rng, rows, draft, plan.effort, plan.slack)
-    for _ in range(plan.pairs if len(memory.partitions) > 1 else 0):
+    for _ in range(plan.jumps if len(memory.partitions) > 1 else 0):
         jump_between(state, seating, rng, draft, memory)
     for _ in range(plan.attempts):
         least = _WHOLE_TABLE_ATTEMPTS / plan.attempts
@@ -190,6 +193,8 @@ def sweep_conjugate(
     for _ in range(plan.rounds):
         if plan.update:
             op.update(state, rng, seating.assignments, seating.slots[: seating.count[0]])
+        if plan.loose:
+            op.update(state, rng, np.full_like(seating.assignments, -1), seating.slots[:0])
         _tally(state, seating, rows, plan.recount)
         _regroup(state, seating, rng, rows, plan, draft, memory)
         for visit in range(plan.visits):
