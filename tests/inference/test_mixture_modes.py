@@ -1,5 +1,6 @@
 """The search that finds a mixture's modes, and the jumps that weigh them."""
 
+import copy
 import itertools
 from functools import cache
 
@@ -10,6 +11,7 @@ from support.monte_carlo import assert_mean
 
 import stickbreak as sb
 from stickbreak.inference import mixture_gibbs
+from stickbreak.inference.chains import keep_going
 from stickbreak.inference.kernels.mixture_memory import sketch
 from stickbreak.inference.kernels.mixture_sweep import Plan
 from stickbreak.inference.mixture_gibbs import MixtureSampler
@@ -50,6 +52,37 @@ def test_jumps_keep_exact_draws_exact(prior, alpha):
     change = tiny.features(after) - tiny.features(before)
     assert change.any(axis=1).mean() > 0.3
     assert_mean(change[None], 0)
+
+
+@pytest.mark.parametrize(("prior", "gaps"), [("pitman-yor", 0), ("finite", 0.3)])
+def test_jumps_keep_the_posterior_of_clusters_that_overlap(prior, gaps):
+    """Narrow clusters can tile a strip in many ways. The other moves supply the exact draws."""
+    component, rng = sb.Gaussian("full", [0, 0], 0.02, 30, 30.0), np.random.default_rng(1)
+    model = {
+        "pitman-yor": sb.DPMixture(component, 0.01, discount=0.3),
+        "finite": sb.FiniteMixture(6, component, 6.0),
+    }[prior]
+    across = np.where(rng.random(64) < gaps, np.nan, rng.normal(size=64))
+    sampler = sampler_of(model, np.column_stack([np.linspace(-11, 11, 64), across]))
+    state, remembered, changes = sampler.start(rng, keep_going), [], []
+    for _ in range(3000):
+        state = sampler.advance(state, rng, sampler.rows, Plan(3, 20, 64, 64))
+        if len(remembered) < 200:
+            remembered.append(sketch(state.seating))
+            memory = np.stack(remembered)
+            continue
+        jumping = copy.deepcopy(state)._replace(remembered=memory)
+        jumping = sampler.advance(jumping, rng, sampler.rows, NO_MOVE._replace(jumps=40))
+        changes.append(tiling(jumping.seating) - tiling(state.seating))
+    assert np.any(changes, axis=1).mean() > 0.5
+    assert_mean(np.array([changes]), 0)
+
+
+def tiling(seating):
+    """Describe a partition of a strip by its sizes, and by how often rows near or far are apart."""
+    seats, sizes = seating.assignments, seating.sizes[seating.sizes > 0]
+    apart = [np.mean(seats[step:] != seats[:-step]) for step in (1, 4, 12)]
+    return np.array([len(sizes), sizes @ sizes, np.log(sizes).sum(), *apart])
 
 
 CORNER = np.arange(80) // 20

@@ -15,7 +15,7 @@ from stickbreak.inference.kernels.mixture_seating import (
     log_cluster_prior,
     reset,
 )
-from stickbreak.processes.compiled import Array
+from stickbreak.processes.compiled import Array, pick
 
 #: Whom a scan visits: every member, or those with no side. Python's own booleans would make numba
 #: compile the scan once for each.
@@ -152,10 +152,7 @@ def deal(state: Any, rng: np.random.Generator, draft: Draft, everyone: np.bool) 
     for m in range(draft.n_members[0]):
         if everyone or draft.sides[m] < 0:
             total, best = _weigh(state, draft, m)
-            side, height = 0, rng.random() * total
-            while side < draft.n_new[0] - 1 and height >= draft.weights[side]:
-                height -= draft.weights[side]
-                side += 1
+            side = pick(draft.weights, draft.n_new[0], rng.random())
             log_chance += _place(state, draft, m, side, total, best)
     return log_chance
 
