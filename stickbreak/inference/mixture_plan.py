@@ -17,7 +17,7 @@ COLLAPSED_ROWS = 2000
 #: A small table gets several rounds for each draw, up to about this many rows in all.
 ROWS_PER_DRAW = 650
 #: Clusters with no more parameters than this come and go so freely that jumps do not pay.
-NARROW = 6
+NARROW, FEW_ROWS = 6, 500
 #: The search's slack falls between these values, in nats, over this first share of its sweeps.
 FIRST_SLACK, LAST_SLACK, COOLING_SHARE = 30.0, 2.0, 0.6
 #: For this first share, rounded values are kept from fitting themselves to the present clusters.
@@ -45,7 +45,7 @@ def plan_for(n_rows: int, width: int) -> Plan:
         attempts=min(n_rows - 1, affordable),
         budget=max(n_rows // 8, 8),
         visits=passes * min(n_rows, COLLAPSED_ROWS),
-        jumps=5 * passes * (width > NARROW),
+        jumps=5 * passes * (width > NARROW or n_rows > FEW_ROWS),
     )
 
 
