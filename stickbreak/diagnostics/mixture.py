@@ -15,8 +15,9 @@ from stickbreak.processes.compiled import Array
 _APART = 1.1
 _WANDERING = (
     "The chains are in different clusterings and move slowly between them, so more draws may "
-    "not be enough. A larger tune searches further. Fewer, clearer clusters mix better: take "
-    "logarithms of skewed columns, use fewer columns, or bound the number with sb.FiniteMixture."
+    "not be enough. With a tune of 2,000 or more they search further and share what they find. "
+    "Fewer, clearer clusters mix better: take logarithms of skewed columns, use fewer rows or "
+    "columns, or bound the number with sb.FiniteMixture."
 )
 
 

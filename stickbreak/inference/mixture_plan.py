@@ -16,7 +16,7 @@ DRAWS = 1000
 COLLAPSED_ROWS = 2000
 #: A small table gets several rounds for each draw, up to about this many rows in all.
 ROWS_PER_DRAW = 650
-#: Clusters with no more parameters than this come and go so freely that jumps do not pay.
+#: Clusters with so few parameters, in so few rows, come and go so freely that jumps do not pay.
 NARROW, FEW_ROWS = 6, 500
 #: The search's slack falls between these values, in nats, over this first share of its sweeps.
 FIRST_SLACK, LAST_SLACK, COOLING_SHARE = 30.0, 2.0, 0.6
@@ -30,7 +30,7 @@ LONG_TUNE = 1000
 MOST_JUMPING = 8
 #: The R-hat up to which chains may pass with more draws: after the first run, and after a long
 #: tuning with eight, four and two times the draws still to come.
-CLOSE, WITHIN_REACH = 1.15, (1.3, 1.2, 1.1)
+CLOSE, WITHIN_REACH = 1.15, (1.2, 1.15, 1.1)
 
 
 def plan_for(n_rows: int, width: int) -> Plan:
@@ -99,14 +99,13 @@ def longer_runs(model: Mixture, data: Any) -> list[Longer]:
 
     Chains that are close only need more draws. Those that are apart need a longer search.
     """
-    size = len(data) * model.component.width(data)
-    if len(data) > 2000 or size > 10**6:
+    n_rows, size = len(data), len(data) * model.component.width(data)
+    if n_rows > (5000 if model.component.conjugate else 2000) or size > 10**6:
         return []
-    is_small = size <= 200_000
+    times = 1 if size > 200_000 else 2 if n_rows > 2000 else 3
     if not model.component.conjugate:
-        return doubled(DRAWS, 2 if is_small else 1)
-    runs = doubled(DRAWS, 2 if is_small else 1, CLOSE)
-    runs.append(Longer({"draws": DRAWS, "tune": 2000, "thin": 4}))
-    for times, r_hat in enumerate(WITHIN_REACH if is_small else (), 1):
-        runs.append(Longer({"draws": DRAWS * 2**times}, r_hat))
-    return runs
+        return doubled(DRAWS, min(times, 2))
+    again = Longer({"draws": DRAWS, "tune": 2000, "thin": 4})
+    reach = enumerate(WITHIN_REACH[-times:], 1)
+    after = [Longer({"draws": DRAWS * 2**time}, r_hat) for time, r_hat in reach]
+    return [*doubled(DRAWS, min(times, 2), CLOSE), again, *after]
