@@ -102,7 +102,14 @@ class Component(ABC):
         """Return a state for the compiled operations, with every slot empty."""
 
     def has_latent_values(self, data: Any) -> bool:
-        """Say whether ``update`` changes the rows' statistics, by drawing values for them."""
+        """Say whether ``update`` may change the rows' statistics, by drawing values for them.
+
+        If it cannot, saying so spares the sampler from counting them afresh in every sweep.
+        """
+        return True
+
+    def has_rounded_values(self) -> bool:
+        """Say whether ``update``, given no seats and no slots, spreads values over intervals."""
         return False
 
     @abstractmethod

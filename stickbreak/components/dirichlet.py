@@ -73,6 +73,9 @@ class DirichletComponent(Component):
     def shared_dims(self) -> dict[str, tuple[str, ...]]:
         return {"eta": ()} if isinstance(self.eta, Gamma) else {}
 
+    def has_latent_values(self, data: Any) -> bool:
+        return False
+
     def pymc_term(self, data: Any) -> Any:
         import pymc as pm
         import pytensor.tensor as pt

@@ -352,7 +352,10 @@ class Gaussian(Component):
         )
 
     def has_latent_values(self, data: Measurements) -> bool:
-        return any(self.rounding) or bool(np.isnan(data.values).any())
+        return self.has_rounded_values() or bool(np.isnan(data.values).any())
+
+    def has_rounded_values(self) -> bool:
+        return any(self.rounding)
 
     def parameters(self, state: GaussianState, slots: Array) -> Parameters:
         _, d, p = state.root.shape

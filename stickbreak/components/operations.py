@@ -107,7 +107,7 @@ def update(state: Any, rng: np.random.Generator, assignments: Array, slots: Arra
     """Take an MCMC step on whatever else is unknown, given the partition.
 
     That is a learned prior, latent values, and parameters that are not conjugate. ``slots`` are
-    the occupied ones. A row assigned to −1 has not joined the chain yet.
+    the occupied ones. A row assigned to −1 has no cluster for now.
     """
 
 

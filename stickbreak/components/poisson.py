@@ -101,6 +101,9 @@ class Poisson(Component):
     def notes(self, data: Measurements) -> list[str]:
         return gaps_note(np.isnan(data.values))
 
+    def has_latent_values(self, data: Measurements) -> bool:
+        return False
+
     def pymc_term(self, data: Measurements) -> Any:
         import pymc as pm
 

@@ -15,7 +15,7 @@ from stickbreak.processes.compiled import Array
 _APART = 1.1
 _WANDERING = (
     "The chains are in different clusterings and move slowly between them, so more draws may "
-    "not be enough. With a tune of 2,000 or more they search further and share what they find. "
+    "not be enough. A larger tune searches further, and from 1,000 on the chains share modes. "
     "Fewer, clearer clusters mix better: take logarithms of skewed columns, use fewer rows or "
     "columns, or bound the number with sb.FiniteMixture."
 )

@@ -166,10 +166,10 @@ def _run_rounds(run: _Run, workers: Workers) -> None:
     seconds = ROUND_SECONDS if workers.local else REMOTE_ROUND_SECONDS
     sweeps, checkpoint_due = 1, 0.0
     while not run.is_over(workers):
-        began = time.monotonic()
+        began, before = time.monotonic(), run.sweeps
         run.advance(workers, sweeps)
         ended = time.monotonic()
-        sweeps = max(1, int(sweeps * min(8, seconds / max(ended - began, 1e-6))))
+        sweeps = max(1, int((run.sweeps - before) * min(8, seconds / max(ended - began, 1e-6))))
         if run.settings.checkpoint and ended >= checkpoint_due:
             run.settings.checkpoint(run.draws())
             saved = time.monotonic()

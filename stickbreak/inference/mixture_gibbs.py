@@ -19,10 +19,12 @@ from stickbreak.inference.kernels.mixture_sweep import (
 from stickbreak.inference.mcmc import Block, Sampler, sample
 from stickbreak.inference.mixture_ascent import Ascent
 from stickbreak.inference.mixture_plan import (
+    POOLED_CHAINS,
     defaults,
     is_remembered,
     longer_runs,
     meetings,
+    most_remembered,
     plan_for,
     with_jumps,
     with_search,
@@ -161,7 +163,7 @@ class MixtureSampler(Sampler[MixtureState]):
     def sweep(self, state: MixtureState, rng: np.random.Generator, index: int) -> MixtureState:
         plan = self.plan._replace(recount=self.recounts or index % RECOUNT_EVERY == 0)
         plan = with_search(plan, len(self.rows), self.width, index, self.tune)
-        plan = plan._replace(loose=plan.loose and self.recounts)
+        plan = plan._replace(loose=plan.loose and self.component.has_rounded_values())
         state = self.advance(state, rng, self.rows, with_jumps(plan, len(state.remembered)))
         if not is_remembered(len(self.rows), index, self.tune):
             return state
@@ -170,6 +172,8 @@ class MixtureSampler(Sampler[MixtureState]):
     def meet(self, states: Sequence[MixtureState]) -> list[MixtureState]:
         """Let every chain jump between the partitions that any of them saw."""
         pooled = np.unique(np.concatenate([state.remembered for state in states]), axis=0)
+        most = POOLED_CHAINS * most_remembered(len(self.rows), self.tune)
+        pooled = pooled[np.linspace(0, len(pooled) - 1, min(len(pooled), most)).round().astype(int)]
         return [state._replace(remembered=pooled) for state in states]
 
     def _small(self, state: MixtureState) -> Block:

@@ -20,17 +20,16 @@ ROWS_PER_DRAW = 650
 NARROW, FEW_ROWS = 6, 500
 #: The search's slack falls between these values, in nats, over this first share of its sweeps.
 FIRST_SLACK, LAST_SLACK, COOLING_SHARE = 30.0, 2.0, 0.6
-#: For this first share, rounded values are kept from fitting themselves to the present clusters.
+#: The trials in this first share see rounded values that do not fit themselves to the clusters.
 LOOSE_SHARE = 0.8
-#: A chain remembers at most this many partitions, of at most this many rows in all.
+#: A chain remembers at most this many partitions of its own, of at most this many rows in all.
 REMEMBERED, REMEMBERED_ROWS = 48, 500_000
-#: Chains that tune for this long remember twice as many, and pool them.
+#: Chains that tune for this long may remember twice as many, and pool them.
 LONG_TUNE = 1000
-#: A larger memory gets more jumps in proportion, up to this many times.
-MOST_JUMPING = 8
-#: The R-hat up to which chains may pass with more draws: after the first run, and after a long
-#: tuning with eight, four and two times the draws still to come.
-CLOSE, WITHIN_REACH = 1.15, (1.2, 1.15, 1.1)
+#: The pool holds as much as this many chains remember.
+POOLED_CHAINS = 4
+#: The R-hat up to which chains may pass with twice, four times and eight times the draws.
+VERY_CLOSE, CLOSE, WITHIN_REACH = 1.1, 1.15, 1.2
 
 
 def plan_for(n_rows: int, width: int) -> Plan:
@@ -70,7 +69,7 @@ def with_search(plan: Plan, n_rows: int, width: int, sweep: int, tune: int) -> P
 
 def with_jumps(plan: Plan, n_remembered: int) -> Plan:
     """Scale a plan's jumps to the number of partitions that the chain remembers."""
-    return plan._replace(jumps=plan.jumps * min(max(n_remembered // REMEMBERED, 1), MOST_JUMPING))
+    return plan._replace(jumps=plan.jumps * max(n_remembered // REMEMBERED, 1))
 
 
 def meetings(tune: int) -> tuple[int, ...]:
@@ -79,10 +78,14 @@ def meetings(tune: int) -> tuple[int, ...]:
     return (searched, (searched + tune) // 2, tune) if tune >= LONG_TUNE else ()
 
 
+def most_remembered(n_rows: int, tune: int) -> int:
+    """Return how many partitions of its own a chain remembers."""
+    return min(REMEMBERED * (2 if tune >= LONG_TUNE else 1), REMEMBERED_ROWS // n_rows)
+
+
 def is_remembered(n_rows: int, sweep: int, tune: int) -> bool:
     """Say whether a chain remembers a sweep. Those are evenly spaced in the later tuning."""
-    most = min(REMEMBERED * (2 if tune >= LONG_TUNE else 1), REMEMBERED_ROWS // n_rows)
-    first = tune // 4
+    most, first = most_remembered(n_rows, tune), tune // 4
     due, before = ((sweep - first + step) * most // max(tune - first, 1) for step in (1, 0))
     return first <= sweep < tune and due > before
 
@@ -102,10 +105,11 @@ def longer_runs(model: Mixture, data: Any) -> list[Longer]:
     n_rows, size = len(data), len(data) * model.component.width(data)
     if n_rows > (5000 if model.component.conjugate else 2000) or size > 10**6:
         return []
-    times = 1 if size > 200_000 else 2 if n_rows > 2000 else 3
+    times = 2 if size <= 200_000 else 1
     if not model.component.conjugate:
-        return doubled(DRAWS, min(times, 2))
-    again = Longer({"draws": DRAWS, "tune": 2000, "thin": 4})
-    reach = enumerate(WITHIN_REACH[-times:], 1)
-    after = [Longer({"draws": DRAWS * 2**time}, r_hat) for time, r_hat in reach]
-    return [*doubled(DRAWS, min(times, 2), CLOSE), again, *after]
+        return doubled(DRAWS, times)
+    # The doublings apply again after the run that starts afresh.
+    runs = [*doubled(DRAWS, times, CLOSE), Longer({"draws": DRAWS, "tune": 2000, "thin": 4})]
+    if times == 1 or n_rows > 2000:
+        return runs
+    return [*runs, *doubled(DRAWS, 1, WITHIN_REACH), Longer({"draws": 8 * DRAWS}, VERY_CLOSE)]

@@ -18,7 +18,7 @@ APPROXIMATE = ("advi", "vi", "map")
 
 @dataclass(frozen=True)
 class Chain:
-    """Where one Gibbs chain stands: everything that its next sweep depends on."""
+    """Where one Gibbs chain stands: all that its next sweep depends on, meetings aside."""
 
     state: Any
     rng: np.random.Generator

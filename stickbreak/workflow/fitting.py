@@ -73,8 +73,9 @@ def _next_length(
     for options, most_r_hat in longer:
         candidate = replace(settings, **options)
         helps = verdict.status == "failed" or candidate.tune > settings.tune
-        # Starting again costs at most about as many times more as the chains are thinned.
-        fits = _continues(candidate, settings) or took * candidate.thin / settings.thin < left
+        # After a longer tuning, each sweep may cost twice as much.
+        cost = 2 * took * candidate.sweeps / settings.sweeps
+        fits = _continues(candidate, settings) or cost < left
         if candidate.sweeps > settings.sweeps and helps and fits and not r_hat > most_r_hat:
             return candidate
     return None if math.isinf(left) else replace(settings, draws=2 * settings.draws)

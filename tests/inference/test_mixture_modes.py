@@ -198,3 +198,26 @@ def test_every_move_is_exact_and_the_memory_is_fixed_once_tuning_ends(tune, monk
     ((effort, loose, jumps, remembered),) = set(seen[-1000:])
     assert (effort, loose) == (0, False)
     assert jumps and remembered
+
+
+def test_the_pool_does_not_grow_with_the_number_of_chains():
+    data, rng = sb.DPMixture().prepare(NINE), np.random.default_rng(0)
+    sampler = MixtureSampler(sb.DPMixture().resolve(data), data, tune=1000)
+    state = seated(sampler, np.zeros(9, int))
+    memories = rng.integers(1, 5, (30, 96, 9), np.uint8)
+    met = sampler.meet([state._replace(remembered=memory) for memory in memories])
+    assert {state.remembered.shape for state in met} == {(384, 9)}
+    assert set(map(bytes, met[0].remembered)) < set(map(bytes, memories.reshape(-1, 9)))
+
+
+def test_a_component_is_recounted_in_every_sweep_unless_it_says_otherwise(monkeypatch):
+    def recounts():
+        sampler, seen = sampler_of(sb.DPMixture(sb.Poisson()), [1, 2, 9]), []
+        sampler.advance = lambda state, rng, rows, plan: seen.append(plan.recount)
+        for index in range(16):
+            sampler.sweep(seated(sampler, np.zeros(3, int)), None, index)
+        return sum(seen)
+
+    assert recounts() == 1
+    monkeypatch.delattr(sb.Poisson, "has_latent_values")
+    assert recounts() == 16

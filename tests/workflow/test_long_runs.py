@@ -4,18 +4,22 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from support.cases import COUNTS, GIBBS, POINTS
 
 import stickbreak as sb
+from stickbreak.diagnostics.report import Check
 from stickbreak.inference import mcmc, mixture_runners
 from stickbreak.inference.mixture_gibbs import MixtureSampler
 from stickbreak.inference.progress import Progress
-from stickbreak.inference.runner import Longer
+from stickbreak.inference.runner import Longer, Settings
 from stickbreak.results.storage import read
 from stickbreak.workflow import mixture
+from stickbreak.workflow.fitting import _next_length
 
 # Runs this short fail their checks, which is beside the point here.
 pytestmark = pytest.mark.filterwarnings("ignore::stickbreak.errors.CheckWarning")
@@ -184,3 +188,28 @@ def test_ctrl_c_during_the_check_keeps_the_finished_run(monkeypatch):
     monkeypatch.setattr(mixture, "assemble", interrupted)
     fit = sb.fit(sb.DPMixture(), POINTS, draws=10, until_ok=600, **SHORT)
     assert (fit.complete, fit.settings.draws) == (True, 10)
+
+
+@pytest.mark.parametrize(
+    ("rows", "r_hats", "lengths"),
+    [
+        (1000, [1.1] * 7, [2000, 4000, "again", 2000, 4000, 8000]),
+        (1000, [2, 1.18, 1.18], ["again", 2000]),
+        (1000, [2, 1.12, 1.12, 1.12], ["again", 2000, 4000]),
+        (3000, [2, 1.1, 1.1, 1.1], ["again", 2000, 4000]),
+        (3000, [2, 1.18], ["again"]),
+        (6000, [1.05], []),
+    ],
+)
+def test_a_failing_mixture_is_lengthened_while_its_chains_are_within_reach(rows, r_hats, lengths):
+    model, runner = sb.DPMixture(), mixture_runners.GIBBS
+    data = model.prepare(np.random.default_rng(0).normal(size=(rows, 3)))
+    settings, made = Settings("gibbs", seed=1, **runner.defaults(model, data)), []
+    for r_hat in r_hats:
+        verdict = Check.of("failed", "", convergence=pd.DataFrame({"r_hat": [r_hat]}))
+        result = SimpleNamespace(verdict=verdict, complete=True)
+        following = _next_length(result, settings, runner.longer(model, data), took=1)
+        if following is not None:
+            made.append(following.draws if following.tune == settings.tune else "again")
+        settings = following
+    assert (made, settings) == (lengths, None)

@@ -1,4 +1,4 @@
-"""The sweeps of the mixture sampler. Every move but the search leaves the posterior as it is."""
+"""The sweeps of the mixture sampler. Every move after the tuning leaves the posterior as it is."""
 
 import math
 from typing import Any, NamedTuple
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
     #: The predictive densities that the search may take, and its slack. Only for tuning.
     effort: int = 0
     slack: float = 0.0
-    #: Whether latent values are drawn as if no row were seated. Only for tuning, too.
+    #: Whether rounded values are drawn as if no row were seated. Only for tuning, too.
     loose: bool = False
 
 
