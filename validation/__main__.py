@@ -39,11 +39,10 @@ PARTS = {
     "false_alarms": ("False alarms", "Right samplers, checked again and again under new seeds."),
     "mixtures": (
         "Mixtures",
-        "Published posteriors, samples of one Gaussian, and public tables. The quakes' chains move "
-        "too slowly among clusterings of about 30 overlapping clusters, so that row fails, as the "
-        "fit's check says. The last four tables were picked because they are as hard or harder. "
-        "Their rows test only the density, against the best of three `BayesianGaussianMixture` "
-        "fits, and most of their checks fail too.",
+        "Published posteriors, samples of one Gaussian, and public tables. The last seven tables "
+        "were picked because chains mix slowly on them. Their density is also held against the "
+        "best of three `BayesianGaussianMixture` fits. A row fails if the fit's own check does, "
+        "however good its density.",
     ),
     "topics": ("Topic models", "Corpora with known topics."),
     "counts": ("Count tables", "Published fits, and planted effects."),
