@@ -142,7 +142,7 @@ def test_no_row_is_lost_to_a_header_or_a_total(read, content, shape):
         ("t.xlsx", "a,b\n", "not an Excel workbook"),
         ("t.xls", "", "Save it as .xlsx"),
         ("t.parquet", "a,b\n1,2\n3,4\n", "Cannot read .*t.parquet"),
-        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "ended before"),
+        pytest.param("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "ended before", id="cut gzip"),
     ],
 )
 def test_a_faulty_file_is_refused_with_cause_and_place(read, name, content, message):
