@@ -175,7 +175,7 @@ def as_setting(name: str, value: Any, most_axes: int = 1) -> Any:
         )
     try:
         array = np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.array(np.nan)
     if array.ndim > most_axes or array.size == 0 or not np.isfinite(array).all():
         matrix = ", or a matrix" if most_axes == 2 else ""

@@ -26,7 +26,7 @@ class WordCounts(Counts):
 
     reading: Reading
 
-    def take(self, positions: ArrayLike) -> "WordCounts":
+    def take(self, positions: ArrayLike) -> WordCounts:
         """Return the documents at ``positions``."""
         return WordCounts(**vars(super().take(positions)), reading=self.reading)
 

@@ -1,7 +1,5 @@
 """Community types: clusters of count rows that each have their own probabilities."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self

@@ -1,7 +1,5 @@
 """Tables of binary or categorical answers, with gaps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

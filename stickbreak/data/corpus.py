@@ -1,7 +1,5 @@
 """Documents as a validated, labelled matrix of word counts."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from copy import copy
 from dataclasses import dataclass, replace

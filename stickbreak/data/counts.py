@@ -1,7 +1,5 @@
 """Count tables: rows by categories, validated and stored sparse."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass

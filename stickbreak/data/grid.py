@@ -211,7 +211,7 @@ def _columns(
 ) -> dict[str, pa.Array]:
     """Return each column's trimmed cells, with nulls for blanks and ``missing`` words."""
     width, chunks = len(names), []
-    for batch in batched(lines, max(1, 4000 // width)):
+    for batch in batched(lines, max(1, 4000 // width), strict=False):
         rows = (x.cells if len(x.cells) == width else _fit(x, width, separator) for x in batch)
         chunks.append(pa.array(list(chain.from_iterable(rows)), pa.large_string()))
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(pa.concat_arrays(chunks)), "\0")

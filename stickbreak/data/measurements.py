@@ -1,7 +1,5 @@
 """Tables of real numbers, in the user's units, with gaps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A corpus that is never all in memory."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field

@@ -34,7 +34,7 @@ def current_client() -> Any:
     """Return the client of the cluster in use, or None if there is none."""
     try:
         return sys.modules["distributed"].get_client()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

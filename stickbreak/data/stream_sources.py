@@ -145,7 +145,7 @@ def _delimited(path: Path, encoding: str, options: Options) -> Iterator[pd.DataF
         header[0] = "id"
     names = [name or f"column_{number}" for number, name in enumerate(header, 1)]
     require_unique(pd.Index(names), "column")
-    for batch in batched(rows, TABLE_ROWS):
+    for batch in batched(rows, TABLE_ROWS, strict=False):
         table = {}
         for name, column in zip(names, zip(*batch, strict=True), strict=True):
             cells = pc.utf8_trim_whitespace(pa.array(column, pa.large_string()))

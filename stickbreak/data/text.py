@@ -89,7 +89,7 @@ def _split_batch(texts: Sequence[str]) -> Tokens:
 
 def split_words(texts: Sequence[str]) -> Tokens:
     """Split texts into lower-case runs of letters, combining marks and digits."""
-    return _join(map(_split_batch, batched(texts, BATCH)))
+    return _join(map(_split_batch, batched(texts, BATCH, strict=False)))
 
 
 def require_spaces(tokens: Tokens) -> None:
@@ -133,7 +133,7 @@ def _encode_batch(batch: Sequence[tuple[int, Iterable[Any]]]) -> Tokens:
 
 def encode(documents: Iterable[Iterable[Any]]) -> Tokens:
     """Return lists of words as a stream, with each word exactly as it was given."""
-    return _join(map(_encode_batch, batched(enumerate(documents), BATCH)))
+    return _join(map(_encode_batch, batched(enumerate(documents), BATCH, strict=False)))
 
 
 def _neighbours(tokens: Tokens, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

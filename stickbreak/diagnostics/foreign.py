@@ -45,7 +45,7 @@ def _unpack(name: str, variable: Any) -> tuple[Array, int | None, list[pd.Index 
     try:
         values = np.asarray(variable)
         return (values if values.dtype.kind in "fiu" else values.astype(float)), leading, labels
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"The draws of {name} must form one array of numbers.") from None
 
 

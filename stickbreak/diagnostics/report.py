@@ -53,11 +53,11 @@ class Check:
         object.__setattr__(self, "findings", tuple(ordered))
 
     @classmethod
-    def of(cls, status: Status, message: str, **tables: pd.DataFrame) -> "Check":
+    def of(cls, status: Status, message: str, **tables: pd.DataFrame) -> Check:
         """Return a check with one finding."""
         return cls((Finding(status, message),), tables)
 
-    def __add__(self, other: "Check") -> "Check":
+    def __add__(self, other: Check) -> Check:
         return Check(self.findings + other.findings, self.tables | other.tables)
 
     @property

@@ -39,7 +39,7 @@ class Clusters(NamedTuple):
     #: The entropy that merging clusters a < b would lose, if it was asked for.
     overlap: Array
 
-    def take(self, kept: Array) -> "Clusters":
+    def take(self, kept: Array) -> Clusters:
         """Return some clusters, as the start of another pass."""
         return self._replace(
             stats=self.stats[kept], sizes=self.sizes[kept], scores=self.scores[kept]

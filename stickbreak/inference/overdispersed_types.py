@@ -89,7 +89,7 @@ class Types:
     @property
     def clusters(self) -> list[Cluster]:
         """Each type's parameters."""
-        return list(map(Cluster, self.log_shares, self.log_totals))
+        return list(map(Cluster, self.log_shares, self.log_totals, strict=True))
 
 
 class Rows:

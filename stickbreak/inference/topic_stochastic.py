@@ -9,8 +9,6 @@ They never include the part's own tokens, which is how this form leaves a token 
 knowing its last γ. Parts start small, which moves quickly, and grow to a quarter of the corpus.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

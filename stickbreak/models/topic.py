@@ -67,7 +67,7 @@ def _as_size(size: Any) -> _Size:
     parts = tuple(size) if isinstance(size, tuple | list) else (size,)
     if not 1 <= len(parts) <= len(_Size._fields):
         raise InputError(f"size must be n_documents or (n_documents, n_words, length): {size!r}.")
-    shape = _Size(*map(whole_number, _Size._fields, parts))
+    shape = _Size(*map(whole_number, _Size._fields, parts, strict=False))
     tokens = shape.n_documents * shape.length
     if tokens > MAX_TOKENS:
         raise InputError(f"size asks for {tokens:,} tokens, past the limit of {MAX_TOKENS:,}.")

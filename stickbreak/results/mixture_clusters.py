@@ -5,8 +5,6 @@ that holds most of its rows, so a cluster that the draw splits in two gets both 
 no rows, and the mass that has no slot, go to ``other``.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

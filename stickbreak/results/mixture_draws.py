@@ -4,8 +4,6 @@ Each draw is a whole mixture, p(x) = Σ_j w_j f(x | θ_j) + rest · ∫ f(x | θ
 mean nothing from one draw to the next.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """A fitted mixture's tables by row and by cluster."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product

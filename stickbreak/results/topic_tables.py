@@ -1,7 +1,5 @@
 """The tables of a fitted topic model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real

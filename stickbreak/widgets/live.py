@@ -24,7 +24,7 @@ class LiveView(anywidget.AnyWidget):
     still_class = traitlets.Unicode().tag(sync=True)
 
     def __init__(
-        self, picture: "Picture", sliders: dict[str, Slider], buttons: tuple[Button, ...]
+        self, picture: Picture, sliders: dict[str, Slider], buttons: tuple[Button, ...]
     ) -> None:
         controls = {
             "sliders": {name: slider._asdict() for name, slider in sliders.items()},

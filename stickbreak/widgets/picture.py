@@ -96,7 +96,7 @@ class Picture(ABC):
         return tostring(image, encoding="unicode")
 
     @cached_property
-    def widget(self) -> "LiveView":
+    def widget(self) -> LiveView:
         """The anywidget behind the live display, for ipywidgets layouts."""
         from stickbreak.widgets.live import LiveView
 
