@@ -31,6 +31,8 @@ class Component(ABC):
 
     #: Whether the parameters can be integrated out, which collapsed moves and ``vi`` need.
     conjugate: ClassVar[bool] = True
+    #: Whether it has the operations of a glide.
+    glides: ClassVar[bool] = False
     #: The arrays of the state that have one entry for each slot.
     slot_fields: ClassVar[tuple[str, ...]]
 

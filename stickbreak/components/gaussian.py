@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from stickbreak.components import gaussian_learning, gaussian_motion  # noqa: F401
 from stickbreak.components.base import (
     Component,
     Parameters,
@@ -99,6 +100,7 @@ class Gaussian(Component):
     scale: Any = None
     rounding: Any = None
 
+    glides: ClassVar = True
     slot_fields: ClassVar = ("stats", "centre", "whitener", "constants", "mean", "root", "offset")
 
     def __post_init__(self) -> None:

@@ -80,11 +80,25 @@ def _describe(data: Measurements, column: int) -> tuple[float, ...]:
     gaps = np.diff(values)
     breaks = np.flatnonzero(gaps > 1e-9 * spread)
     counts = np.diff(breaks, prepend=-1, append=len(values) - 1)
-    step = _step(gaps[breaks]) if counts.max() > 1 else 0.0
+    step = _tied_step(gaps[breaks], counts) or _step(gaps[breaks]) if counts.max() > 1 else 0.0
     adjacent = gaps[breaks] < 1.5 * step
     neighbours = np.append(adjacent * counts[1:], 0) + np.append(0, adjacent * counts[:-1])
     heaped = np.maximum(counts - 1 - 2 * neighbours, 0).sum()
     return centre, spread, step, heaped / len(values), len(counts)
+
+
+def _tied_step(gaps: Array, counts: Array) -> float:
+    """Return the mean gap between much-repeated values if those are about evenly spaced, or 0.
+
+    That finds a grid that was rounded again, as when inches become metres to two decimals.
+    """
+    ties = np.minimum(counts[1:], counts[:-1]) - 1
+    if ties.sum() < counts.sum() / 2:
+        return 0.0
+    mean = np.average(gaps, weights=ties)
+    near = np.abs(gaps / mean - 1) < 0.4
+    is_even = ties[near].sum() > 0.9 * ties.sum()
+    return float(np.average(gaps[near], weights=ties[near])) if is_even else 0.0
 
 
 def _step(gaps: Array) -> float:

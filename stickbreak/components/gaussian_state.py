@@ -24,7 +24,6 @@ from stickbreak.components.triangles import (
     whiten_by_lanes,
 )
 from stickbreak.processes.compiled import Array, digamma
-from stickbreak.processes.concentration import set_term, update_concentration
 from stickbreak.processes.lanes import DOUBLES, aligned_zeros, padded
 
 LOG_2PI = math.log(2 * math.pi)
@@ -246,7 +245,7 @@ def _draw_cluster(state: GaussianState, rng: np.random.Generator, slot: int) -> 
 
 
 @inner
-def _condition(state: GaussianState, slot: int, row: int) -> tuple[int, float]:
+def condition(state: GaussianState, slot: int, row: int) -> tuple[int, float]:
     """Return a row's number of gaps, and the log density of its other cells.
 
     It leaves the row with each gap at its conditional mean in ``vectors[1]``, and in ``square``
@@ -311,74 +310,7 @@ def _log_densities(state: GaussianState, rows: Array, slots: Array, out: Array) 
     for b in range(count):
         if state.has_gaps[rows[b]]:
             for slot in slots:
-                out[slot, b] = _condition(state, slot, rows[b])[1]
-
-
-@inner
-def _draw_gaps(state: GaussianState, rng: np.random.Generator, slot: int, row: int) -> None:
-    count = _condition(state, slot, row)[0]
-    for a in range(count):
-        state.values[row, state.gaps[a]] = state.vectors[1, state.gaps[a]]
-        normal = rng.standard_normal()
-        for c in range(a + 1):
-            state.values[row, state.gaps[c]] += state.square[a, c] * normal
-
-
-@inner
-def _draw_unrounded(state: GaussianState, rng: np.random.Generator, slot: int, row: int) -> None:
-    """Propose a uniform point of each rounded cell's interval, and accept it by Metropolis."""
-    root, x, y = state.root[max(slot, 0)], state.values[row], state.vectors[0]
-    d, p = root.shape
-    whiten(root, x, state.mean[max(slot, 0)], y)
-    for j in range(d):
-        if state.steps[j] == 0 or math.isnan(state.recorded[row, j]):
-            continue
-        move = state.recorded[row, j] + state.steps[j] * (rng.random() - 0.5) - x[j]
-        a, end = (j, d) if p == d else (0, j + 1)
-        cost = 0.0
-        for t in range(j, end):
-            cost += move * root[t, a] * (y[t] + move * root[t, a] / 2)
-        if slot < 0 or cost < 0 or cost < rng.standard_exponential():
-            x[j] += move
-            for t in range(j, end):
-                y[t] += move * root[t, a]
-
-
-@inner
-def _hyper_likelihood(state: GaussianState, slots: Array, j: int) -> tuple[float, float]:
-    """Return (power, rate) such that the clusters' density is h^power exp(−rate h) in hyper[j]."""
-    d = len(state.prior_mean)
-    total = 0.0
-    for slot in slots:
-        if j < d:
-            total += precision_entry(state.root[slot], j, j)
-        else:
-            total += whiten(state.root[slot], state.mean[slot], state.prior_mean, state.vectors[0])
-    return len(slots) * (state.dof if j < d else d) / 2, total / 2
-
-
-@implements(op.update, GaussianState, allocates=True)
-def _update(
-    state: GaussianState, rng: np.random.Generator, assignments: Array, slots: Array
-) -> None:
-    is_rounded = False
-    for step in state.steps:
-        is_rounded |= step > 0
-    for row in range(len(assignments)):
-        slot = assignments[row]
-        if slot >= 0 and state.has_gaps[row]:
-            _draw_gaps(state, rng, slot, row)
-        if is_rounded:
-            _draw_unrounded(state, rng, slot, row)
-    terms = np.empty((1, 4))
-    for j in range(len(state.hyper)):
-        floor, excess = state.floor[j], state.excess[j]
-        if excess > 0 and len(slots) > 0:
-            power, rate = _hyper_likelihood(state, slots, j)
-            set_term(terms, np.int64(0), power, 1.0, floor / excess, 1.0)  # type: ignore[arg-type]
-            above = max((state.hyper[j] - floor) / excess, 1e-15)
-            above = update_concentration(rng, above, terms, 1.0, 1 + excess * rate)
-            state.hyper[j] = floor + excess * above
+                out[slot, b] = condition(state, slot, rows[b])[1]
 
 
 @implements(op.expect_cluster, GaussianState)
@@ -400,7 +332,7 @@ def _expect_cluster(state: GaussianState, slot: int) -> None:
 
 
 @inner
-def _square_place(j: int, k: int, d: int, p: int) -> int:
+def square_place(j: int, k: int, d: int, p: int) -> int:
     """Return where Σ x_j x_k stands among a slot's statistics, for j ≥ k in one block."""
     a = j % p
     return 1 + d + (j - a) * (p + 1) // 2 + a * (a + 1) // 2 + k % p
@@ -411,7 +343,7 @@ def _add_expected(state: GaussianState, slot: int, row: int, weight: float) -> f
     """A gap is its conditional Gaussian plus the same uniform noise as a rounded cell has."""
     stats, v = state.stats[slot], state.square
     _, d, p = state.root.shape
-    count = _condition(state, slot, row)[0] if state.has_gaps[row] else 0
+    count = condition(state, slot, row)[0] if state.has_gaps[row] else 0
     _add_moments(stats, state.vectors[1] if count else state.values[row], d, p, weight)
     place = d
     for first in range(0, d, p):
@@ -425,26 +357,5 @@ def _add_expected(state: GaussianState, slot: int, row: int, weight: float) -> f
             j, k = state.gaps[a], state.gaps[c]
             if j // p == k // p:
                 for t in range(a, count):
-                    stats[_square_place(j, k, d, p)] += weight * v[t, a] * v[t, c]
+                    stats[square_place(j, k, d, p)] += weight * v[t, a] * v[t, c]
     return entropy
-
-
-@implements(op.fit_prior, GaussianState)
-def _fit_prior(state: GaussianState, slots: Array) -> None:
-    d = len(state.prior_mean)
-    for j in range(d + 1):
-        if state.excess[j] > 0:
-            power, rate = _hyper_likelihood(state, slots, j)
-            if j == d:
-                for slot in slots:
-                    rate += d / 2 / (state.hyper[d] + state.stats[slot, 0])
-            state.hyper[j] = max((power + 1) / (rate + 1 / state.excess[j]), state.floor[j])
-
-
-@implements(op.log_hyperprior, GaussianState)
-def _log_hyperprior(state: GaussianState) -> float:
-    total = 0.0
-    for j in range(len(state.hyper)):
-        if state.excess[j] > 0:
-            total += math.log(state.hyper[j] / state.excess[j]) - state.hyper[j] / state.excess[j]
-    return total

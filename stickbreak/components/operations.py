@@ -166,6 +166,48 @@ def log_marginal(state: Any, slot: int) -> float:
 
 
 @_operation
+def suit_prior(state: Any, slots: Array, out: Array) -> bool:
+    """Set ``out`` to a learned prior that suits the slots' statistics, or else return False.
+
+    It may depend on nothing else that changes. The prior stays, but the slots are left stale.
+    """
+    return False
+
+
+@_operation
+def shift_prior(state: Any, start: Array, end: Array) -> float:
+    """Move the learned prior as far as two results of `suit_prior` are apart.
+
+    Swapping them must undo it. Return the change in its log density, with the log Jacobian.
+    """
+    return 0.0
+
+
+@_operation
+def natural_parameters(state: Any, slot: int, out: Array) -> None:
+    """Set ``out`` so that its dot product with a row's statistics is log f(x | θ) + c(x)."""
+
+
+@_operation
+def drift(state: Any, slot: int, velocity: Array, time: float) -> None:
+    """Move a slot's parameters in a way that the opposite velocity undoes.
+
+    A row should hold about one unit of Fisher information about each of its directions.
+    """
+
+
+@_operation
+def log_prior(state: Any, slot: int) -> float:
+    """Return log p(θ) and a constant, against a measure that `drift` preserves."""
+    return 0.0
+
+
+@_operation
+def log_gradient(state: Any, slot: int, out: Array) -> None:
+    """Set ``out`` to the slope of log p(θ | the slot's statistics) in `drift`'s directions."""
+
+
+@_operation
 def expect_cluster(state: Any, slot: int) -> None:
     """Set a slot's parameters so that `log_densities` gives E[log f(x | θ) | statistics]."""
     raise NotImplementedError("This component does not implement expect_cluster.")

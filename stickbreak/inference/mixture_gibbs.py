@@ -8,6 +8,7 @@ import numpy as np
 from stickbreak.components.base import lengthen
 from stickbreak.components.operations import for_state
 from stickbreak.inference.chains import Tick
+from stickbreak.inference.kernels.mixture_glide import glide_clusters
 from stickbreak.inference.kernels.mixture_memory import sketch
 from stickbreak.inference.kernels.mixture_seating import SPARE_SLOTS, Seating
 from stickbreak.inference.kernels.mixture_sweep import (
@@ -23,9 +24,11 @@ from stickbreak.inference.mixture_plan import (
     defaults,
     is_remembered,
     longer_runs,
+    may_glide,
     meetings,
     most_remembered,
     plan_for,
+    with_glide,
     with_jumps,
     with_search,
 )
@@ -60,11 +63,11 @@ def label_type(n_slots: int) -> type:
 
 
 class MixtureSampler(Sampler[MixtureState]):
-    """Jumps, split-merge moves, a collapsed and a conditional sweep, with α and the prior learned.
+    """A glide, jumps, split-merge moves, a collapsed and a conditional sweep, and α and the prior.
 
     Within the first ``tune`` sweeps it also searches, and remembers partitions to jump between.
-    In a long tuning the chains pool those.
-    A component that is not conjugate gets the conditional sweep alone.
+    In a long tuning the chains pool those. A component that is not conjugate gets the conditional
+    sweep alone.
 
     The slots are doubled whenever half are occupied. That can happen only a few times, so they
     put no limit on the chain.
@@ -72,10 +75,13 @@ class MixtureSampler(Sampler[MixtureState]):
 
     def __init__(self, model: Mixture, data: Any, tune: int = 0) -> None:
         self.model, self.data, self.component = model, data, model.component
-        self.tune, self.meetings = tune, meetings(tune)
         self.rows = np.arange(len(data))
         self.width = self.component.width(data)
         self.plan = plan_for(len(data), self.width)
+        self.remembers = self.component.conjugate and self.plan.jumps > 0
+        self.tune, self.meetings = tune, meetings(tune) if self.remembers else ()
+        self.glides = self.component.glides and may_glide(len(data), self.width, tune)
+        self.is_rounded = self.component.has_rounded_values()
         self.recounts = self.component.has_latent_values(data)
         self.label_type = label_type(len(data))
         clusters = min(model.process["n_components"] or np.inf, 2 + np.sqrt(len(data)), 50)
@@ -122,6 +128,9 @@ class MixtureSampler(Sampler[MixtureState]):
         """Make the moves of ``plan`` on ``rows``, which must include every seated row."""
         state = self._with_room(state)
         component, seating, weights, _, remembered = state
+        if plan.glide:
+            for_state(glide_clusters, component)(component, seating, rng, plan.glide)
+            plan = plan._replace(update=False, recount=True)
         arguments = component, seating, rng, rows, plan, weights
         if self.component.conjugate:
             fit = for_state(sweep_conjugate, component)(*arguments, remembered)
@@ -162,10 +171,10 @@ class MixtureSampler(Sampler[MixtureState]):
 
     def sweep(self, state: MixtureState, rng: np.random.Generator, index: int) -> MixtureState:
         plan = self.plan._replace(recount=self.recounts or index % RECOUNT_EVERY == 0)
-        plan = with_search(plan, len(self.rows), self.width, index, self.tune)
-        plan = plan._replace(loose=plan.loose and self.component.has_rounded_values())
+        plan = with_search(plan, len(self.rows), self.width, index, self.tune, self.is_rounded)
+        plan = with_glide(plan, state.remembered) if self.glides else plan
         state = self.advance(state, rng, self.rows, with_jumps(plan, len(state.remembered)))
-        if not is_remembered(len(self.rows), index, self.tune):
+        if not (self.remembers and is_remembered(len(self.rows), index, self.tune)):
             return state
         return state._replace(remembered=np.stack([*state.remembered, sketch(state.seating)]))
 

@@ -6,9 +6,13 @@ may depend on what changes after tuning, or the moves would no longer leave the 
 
 from typing import Any
 
+import numpy as np
+
+from stickbreak.inference.kernels.mixture_memory import LABELS
 from stickbreak.inference.kernels.mixture_sweep import Plan
 from stickbreak.inference.runner import Longer, doubled
 from stickbreak.models.mixture import Mixture
+from stickbreak.processes.compiled import Array
 
 #: The draws of a small table's first run.
 DRAWS = 1000
@@ -28,6 +32,8 @@ REMEMBERED, REMEMBERED_ROWS = 48, 500_000
 LONG_TUNE = 1000
 #: The pool holds as much as this many chains remember.
 POOLED_CHAINS = 4
+#: A glide has this many steps. It pays if partitions differ in over this share of their rows.
+GLIDE_STEPS, OVERLAP = 30, 0.05
 #: The R-hat up to which chains may pass with twice, four times and eight times the draws.
 VERY_CLOSE, CLOSE, WITHIN_REACH = 1.1, 1.15, 1.2
 
@@ -52,7 +58,9 @@ def _search_length(tune: int) -> int:
     return min(9 * tune // 10, 100 + tune // 2)
 
 
-def with_search(plan: Plan, n_rows: int, width: int, sweep: int, tune: int) -> Plan:
+def with_search(
+    plan: Plan, n_rows: int, width: int, sweep: int, tune: int, is_rounded: bool
+) -> Plan:
     """Add the search to the plan of a sweep, if that comes early enough in the tuning."""
     effort = min(min(2 * width, 200) * n_rows, 100_000 / (1 + width / 400))
     length = _search_length(tune)
@@ -63,13 +71,29 @@ def with_search(plan: Plan, n_rows: int, width: int, sweep: int, tune: int) -> P
     return plan._replace(
         effort=int(effort / plan.rounds),
         slack=FIRST_SLACK * (LAST_SLACK / FIRST_SLACK) ** cooled,
-        loose=sweep < LOOSE_SHARE * length,
+        loose=is_rounded and sweep < LOOSE_SHARE * length,
     )
 
 
 def with_jumps(plan: Plan, n_remembered: int) -> Plan:
     """Scale a plan's jumps to the number of partitions that the chain remembers."""
     return plan._replace(jumps=plan.jumps * max(n_remembered // REMEMBERED, 1))
+
+
+def may_glide(n_rows: int, width: int, tune: int) -> bool:
+    """Say whether a table has rows enough to need glides, and few enough to afford them."""
+    most = 10**6 if tune >= LONG_TUNE else 200_000
+    return n_rows > max(FEW_ROWS, 20 * width) and n_rows * width <= most
+
+
+def with_glide(plan: Plan, remembered: Array) -> Plan:
+    """Add a glide if the clusters overlap, as the last two remembered partitions show."""
+    if len(remembered) < 2:
+        return plan
+    pairs = remembered[-1].astype(int) * LABELS + remembered[-2]
+    shared = np.bincount(pairs, minlength=LABELS**2).reshape(LABELS, LABELS)
+    matched = min(shared.max(axis=0).sum(), shared.max(axis=1).sum())
+    return plan._replace(glide=GLIDE_STEPS) if matched < (1 - OVERLAP) * len(pairs) else plan
 
 
 def meetings(tune: int) -> tuple[int, ...]:

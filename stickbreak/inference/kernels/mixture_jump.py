@@ -8,6 +8,10 @@ z′ is accepted with probability
 
     min(1, p(z′ | x) r(B, A | z′) q_A(z) / (p(z | x) r(A, B | z) q_B(z′))).
 
+A learned prior h would hold the chain in its mode, so it jumps too: by as much as the values that
+suit z and z′ are apart. The ratio then has p(z′, h′ | x) / p(z, h | x) and that shift's Jacobian J,
+and the way back is scanned under h′.
+
 The memory is fixed once tuning ends, so this leaves the posterior as it is, whatever it holds. And
 r offsets how often a mode was remembered, so a rare one is left as readily as a common one.
 """
@@ -16,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from stickbreak.components import operations as op
 from stickbreak.components.operations import inner
 from stickbreak.inference.kernels.mixture_draft import (
     EVERYONE,
@@ -107,16 +112,74 @@ def _launch(
 
 @inner
 def _can_return(seating: Seating, draft: Draft, memory: Memory, row: int) -> bool:
-    """Liken z′ to the panel, and say whether its groups would be the hosts of B's clusters."""
+    """Say whether the groups of z′ would host B's clusters. If so, liken z′ to the panel."""
     for m in range(draft.n_members[0]):
         seating.assignments[draft.members[m]] = draft.slots[draft.sides[m]]
-    liken(seating.assignments, memory, row, BACK)
     found = _find_hosts(seating.assignments, memory, BACK)
-    for m in range(draft.n_members[0]):
-        seating.assignments[draft.members[m]] = draft.old[draft.was[m]]
     for side in range(draft.n_new[0]):
         found &= memory.hosts[side] == draft.slots[side]
+    if found:
+        liken(seating.assignments, memory, row, BACK)
+    for m in range(draft.n_members[0]):
+        seating.assignments[draft.members[m]] = draft.old[draft.was[m]]
     return found
+
+
+@inner
+def _list_clusters(seating: Seating, draft: Draft, memory: Memory) -> int:
+    """List the slots of z′, and return how many they are."""
+    count = 0
+    for slot in seating.slots[: seating.count[0]]:
+        is_kept = True
+        for old in draft.old[: draft.n_old[0]]:
+            is_kept &= slot != old
+        memory.clusters[count] = slot
+        count += is_kept
+    for side in range(draft.n_new[0]):
+        memory.clusters[count] = draft.slots[side]
+        count += draft.sizes[side] > 0
+    return count
+
+
+@inner
+def _log_marginals(state: Any, slots: Array) -> float:
+    """Refresh the slots, and return log p(their rows | the prior as it is now)."""
+    total = 0.0
+    for slot in slots:
+        op.refresh(state, slot)
+        total += op.log_marginal(state, slot)
+    return total
+
+
+@inner
+def _carry_prior(state: Any, seating: Seating, draft: Draft, memory: Memory) -> float:
+    """Move the learned prior from h to h′, and return log p(z′, h′ | x) J / p(z′, h | x)."""
+    clusters = memory.clusters[: _list_clusters(seating, draft, memory)]
+    op.suit_prior(state, clusters, memory.priors[BACK])
+    before = _log_marginals(state, clusters)
+    change = op.shift_prior(state, memory.priors[FORTH], memory.priors[BACK])
+    return change + _log_marginals(state, clusters) - before
+
+
+@inner
+def _is_accepted(
+    state: Any,
+    seating: Seating,
+    rng: np.random.Generator,
+    draft: Draft,
+    memory: Memory,
+    floor: float,
+) -> bool:
+    """Say whether log q_A(z) is above ``floor``. If so, the draft holds z′ again."""
+    for m in range(draft.n_members[0]):
+        memory.proposal[m] = draft.sides[m]
+    _launch(state, seating, rng, draft, memory, FORTH)
+    if not retrace(state, draft, EVERYONE, floor) > floor:
+        return False
+    for m in range(draft.n_members[0]):
+        draft.sides[m] = memory.proposal[m]
+    open_groups(state, seating, draft, memory.counts[BACK])
+    return True
 
 
 @inner
@@ -139,20 +202,19 @@ def _jump(
     _launch(state, seating, rng, draft, memory, BACK)
     floor = deal(state, rng, draft, EVERYONE) - rng.standard_exponential()
     floor += log_pair_chance(memory, FORTH, source, target) - log_gain(state, seating, draft)
-    if floor > 0 or not _can_return(seating, draft, memory, row):
+    if not _can_return(seating, draft, memory, row):
         return
     floor -= log_pair_chance(memory, BACK, target, source)
-    if floor > 0:
-        return
-    for m in range(draft.n_members[0]):
-        memory.proposal[m] = draft.sides[m]
-    _launch(state, seating, rng, draft, memory, FORTH)
-    if retrace(state, draft, EVERYONE, floor) > floor:
-        for m in range(draft.n_members[0]):
-            draft.sides[m] = memory.proposal[m]
-        open_groups(state, seating, draft, memory.counts[BACK])
+    clusters = seating.slots[: seating.count[0]]
+    is_carried = op.suit_prior(state, clusters, memory.priors[FORTH])
+    if is_carried:
+        floor -= _carry_prior(state, seating, draft, memory)
+    if floor < 0 and _is_accepted(state, seating, rng, draft, memory, floor):
         adopt(state, seating, draft)
         liken(seating.assignments, memory, row, FORTH)
+    elif is_carried:
+        op.shift_prior(state, memory.priors[BACK], memory.priors[FORTH])
+        _log_marginals(state, clusters)
 
 
 @inner

@@ -47,10 +47,13 @@ class Memory(NamedTuple):
     proposal: Array
     #: 1 for the rows in the chain's cluster around the row.
     beside: Array
+    #: The slots of z′. Then for z and for z′, the learned prior that suits it.
+    clusters: Array
+    priors: Array
 
 
 @allocating
-def recall(partitions: Array, n_slots: int) -> Memory:
+def recall(partitions: Array, n_slots: int, width: int) -> Memory:
     """Return remembered partitions with the room to work on them."""
     size = min(len(partitions), _PANEL)
     return Memory(
@@ -67,6 +70,8 @@ def recall(partitions: Array, n_slots: int) -> Memory:
         hosts=np.empty(MOST_GROUPS, np.int64),
         proposal=np.empty(partitions.shape[1], np.int64),
         beside=np.empty(partitions.shape[1], np.uint8),
+        clusters=np.empty(n_slots, np.int64),
+        priors=np.empty((2, width)),
     )
 
 
@@ -168,11 +173,11 @@ def _grow_region(memory: Memory, used: int, tie: float) -> None:
 @inner
 def pick_region(memory: Memory, rng: np.random.Generator, row: int) -> bool:
     """Grow a region from the row, and say whether it will do. The chain has no part in this."""
+    if memory.partitions[memory.pair[0], row] == 0 or memory.partitions[memory.pair[1], row] == 0:
+        return False
     used = _compare(memory)
     for which in range(2):
         own = memory.partitions[memory.pair[which], row]
-        if own == 0:
-            return False
         for label in range(used):
             memory.sides[which, label] = -1
         memory.sides[which, own], memory.counts[which] = 0, 1

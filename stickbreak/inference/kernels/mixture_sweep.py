@@ -52,6 +52,8 @@ class Plan(NamedTuple):
     slack: float = 0.0
     #: Whether rounded values are drawn as if no row were seated. Only for tuning, too.
     loose: bool = False
+    #: The steps of a glide that comes before all these, and takes the update with it.
+    glide: int = 0
 
 
 @inner
@@ -188,7 +190,7 @@ def sweep_conjugate(
     state, seating = refer(state), refer(seating)
     n, n_slots = len(rows), len(seating.slots)
     logs, block = np.empty(n_slots), np.empty((n_slots, op.BLOCK))
-    draft, memory = blank_draft(n, n_slots), recall(remembered, n_slots)
+    draft, memory = blank_draft(n, n_slots), recall(remembered, n_slots, state.stats.shape[1])
     terms, fit = np.empty((n_slots, 4)), 0.0
     for _ in range(plan.rounds):
         if plan.update:
