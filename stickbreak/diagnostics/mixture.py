@@ -15,9 +15,9 @@ from stickbreak.processes.compiled import Array
 _APART = 1.1
 _WANDERING = (
     "The chains are in different clusterings and move slowly between them, so more draws may "
-    "not be enough. A larger tune searches further, and from 1,000 on the chains share modes. "
-    "Fewer, clearer clusters mix better: take logarithms of skewed columns, use fewer rows or "
-    "columns, or bound the number with sb.FiniteMixture."
+    "not be enough. A larger tune and thin may help. Fewer, clearer clusters mix better: take "
+    "logarithms of skewed columns, use fewer rows or columns, or bound the number with "
+    "sb.FiniteMixture."
 )
 
 

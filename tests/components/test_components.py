@@ -76,6 +76,12 @@ def test_a_rounding_step_is_found_in_any_unit(step):
     np.testing.assert_allclose(resolved(sb.Gaussian(), table)[0].rounding, [7.3 * step, 0])
 
 
+def test_a_rounding_step_is_found_after_a_second_rounding_in_other_units():
+    inches = np.random.default_rng(0).normal(67, 4, 3000).round()
+    (step,) = resolved(sb.Gaussian(), (0.0254 * inches).round(2))[0].rounding
+    assert step == pytest.approx(0.0254, rel=0.03)
+
+
 @pytest.mark.parametrize(
     ("component", "table", "message"),
     [

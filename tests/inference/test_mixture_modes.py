@@ -6,10 +6,12 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import stats
 from support import mixtures as tiny
 from support.monte_carlo import assert_mean
 
 import stickbreak as sb
+from stickbreak.components.gaussian import Learned
 from stickbreak.inference import mixture_gibbs
 from stickbreak.inference.chains import keep_going
 from stickbreak.inference.kernels.mixture_memory import sketch
@@ -52,6 +54,33 @@ def test_jumps_keep_exact_draws_exact(prior, alpha):
     change = tiny.features(after) - tiny.features(before)
     assert change.any(axis=1).mean() > 0.3
     assert_mean(change[None], 0)
+
+
+def test_jumps_that_carry_a_learned_scale_keep_exact_draws_exact():
+    """Three tight groups need a far smaller scale than one or two loose ones."""
+    x, rng = np.array([-3.1, -3, -2.8, -0.2, 0, 0.1, 2.8, 3, 3.1]), np.random.default_rng(1)
+    scales = np.geomspace(0.01, 100, 300)
+
+    @cache
+    def evidence(rows):
+        shape = (np.eye(len(rows)) + 1 / 0.003) / 6
+        values = x[list(rows)] / np.sqrt(scales[:, None])
+        return stats.multivariate_t.pdf(values, shape=shape, df=6) / scales ** (len(rows) / 2)
+
+    model = sb.DPMixture(sb.Gaussian("full", 0, 0.003, 6, Learned((0.01,), (10.0,))), 0.02)
+    joint = tiny.exact_joint(model, evidence, 9) * scales * stats.expon.pdf(scales, 0.01, 10)
+    cells = rng.choice(joint.size, 4000, p=joint.ravel() / joint.sum())
+    before, scale = tiny.partitions(9)[cells // len(scales)], scales[cells % len(scales)]
+    sampler, changes = sampler_of(model, x), []
+    remembered = np.stack([sketch(seated(sampler, labels).seating) for labels in before[:30]])
+    for labels, start in zip(before, scale, strict=True):
+        state = seated(sampler, labels)._replace(remembered=remembered)
+        state.component.hyper[0] = start
+        state = sampler.advance(state, rng, sampler.rows, NO_MOVE._replace(jumps=50))
+        moved = tiny.features(state.seating.assignments) - tiny.features(labels)
+        changes.append([np.log(state.component.hyper[0] / start), *moved])
+    assert (np.abs(changes)[:, 0] > 1).mean() > 0.2
+    assert_mean([changes], 0)
 
 
 @pytest.mark.parametrize(("prior", "gaps"), [("pitman-yor", 0), ("finite", 0.3)])
@@ -198,6 +227,13 @@ def test_every_move_is_exact_and_the_memory_is_fixed_once_tuning_ends(tune, monk
     ((effort, loose, jumps, remembered),) = set(seen[-1000:])
     assert (effort, loose) == (0, False)
     assert jumps and remembered
+    # A pool drops its repeats, so only a chain's own memory has a known size.
+    assert tune == 1000 or len(remembered) == 48 * len(NINE)
+
+
+def test_chains_that_never_jump_remember_nothing():
+    fit = sb.fit(sb.DPMixture(), NINE[:, 0], tune=1000, draws=200, **QUIET)
+    assert [chain.state.remembered.size for chain in fit.draws.chains] == [0] * 4
 
 
 def test_the_pool_does_not_grow_with_the_number_of_chains():
