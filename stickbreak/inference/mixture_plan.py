@@ -36,6 +36,10 @@ POOLED_CHAINS = 4
 GLIDE_STEPS, OVERLAP = 30, 0.05
 #: The R-hat up to which chains may pass with twice, four times and eight times the draws.
 VERY_CLOSE, CLOSE, WITHIN_REACH = 1.1, 1.15, 1.2
+#: Past 5,000 rows, the R-hat up to which each doubling is made.
+LARGE_REACHES = (1.3, 1.3, CLOSE, 1.05)
+#: Up to so many rows × width, a table can afford glides in every run, and every doubling.
+SMALL = 200_000
 
 
 def plan_for(n_rows: int, width: int) -> Plan:
@@ -82,7 +86,7 @@ def with_jumps(plan: Plan, n_remembered: int) -> Plan:
 
 def may_glide(n_rows: int, width: int, tune: int) -> bool:
     """Say whether a table has rows enough to need glides, and few enough to afford them."""
-    most = 10**6 if tune >= LONG_TUNE else 200_000
+    most = 10**6 if tune >= LONG_TUNE else SMALL
     return n_rows > max(FEW_ROWS, 20 * width) and n_rows * width <= most
 
 
@@ -127,9 +131,12 @@ def longer_runs(model: Mixture, data: Any) -> list[Longer]:
     Chains that are close only need more draws. Those that are apart need a longer search.
     """
     n_rows, size = len(data), len(data) * model.component.width(data)
+    if 5000 < n_rows <= 10_000 and size <= SMALL and model.component.glides:
+        # Their first run is half as long, and a longer search would cost more than it gains.
+        return [Longer({"draws": DRAWS * 2**k}, r_hat) for k, r_hat in enumerate(LARGE_REACHES)]
     if n_rows > (5000 if model.component.conjugate else 2000) or size > 10**6:
         return []
-    times = 2 if size <= 200_000 else 1
+    times = 2 if size <= SMALL else 1
     if not model.component.conjugate:
         return doubled(DRAWS, times)
     # The doublings apply again after the run that starts afresh.

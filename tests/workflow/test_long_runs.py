@@ -198,7 +198,10 @@ def test_ctrl_c_during_the_check_keeps_the_finished_run(monkeypatch):
         (1000, [2, 1.12, 1.12, 1.12], ["again", 2000, 4000]),
         (3000, [2, 1.1, 1.1, 1.1], ["again", 2000, 4000]),
         (3000, [2, 1.18], ["again"]),
-        (6000, [1.05], []),
+        (6000, [1.04] * 5, [1000, 2000, 4000, 8000]),
+        (6000, [1.2] * 3, [1000, 2000]),
+        (6000, [1.5], []),
+        (11_000, [1.05], []),
     ],
 )
 def test_a_failing_mixture_is_lengthened_while_its_chains_are_within_reach(rows, r_hats, lengths):
