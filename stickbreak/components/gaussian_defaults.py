@@ -80,7 +80,7 @@ def _describe(data: Measurements, column: int) -> tuple[float, ...]:
     gaps = np.diff(values)
     breaks = np.flatnonzero(gaps > 1e-9 * spread)
     counts = np.diff(breaks, prepend=-1, append=len(values) - 1)
-    step = _tied_step(gaps[breaks], counts) or _step(gaps[breaks]) if counts.max() > 1 else 0.0
+    step = (_tied_step(gaps[breaks], counts) or _step(gaps[breaks])) if counts.max() > 1 else 0.0
     adjacent = gaps[breaks] < 1.5 * step
     neighbours = np.append(adjacent * counts[1:], 0) + np.append(0, adjacent * counts[:-1])
     heaped = np.maximum(counts - 1 - 2 * neighbours, 0).sum()

@@ -186,6 +186,7 @@ def shift_prior(state: Any, start: Array, end: Array) -> float:
 @_operation
 def natural_parameters(state: Any, slot: int, out: Array) -> None:
     """Set ``out`` so that its dot product with a row's statistics is log f(x | θ) + c(x)."""
+    raise NotImplementedError("This component does not implement natural_parameters.")
 
 
 @_operation
@@ -194,17 +195,19 @@ def drift(state: Any, slot: int, velocity: Array, time: float) -> None:
 
     A row should hold about one unit of Fisher information about each of its directions.
     """
+    raise NotImplementedError("This component does not implement drift.")
 
 
 @_operation
 def log_prior(state: Any, slot: int) -> float:
     """Return log p(θ) and a constant, against a measure that `drift` preserves."""
-    return 0.0
+    raise NotImplementedError("This component does not implement log_prior.")
 
 
 @_operation
 def log_gradient(state: Any, slot: int, out: Array) -> None:
     """Set ``out`` to the slope of log p(θ | the slot's statistics) in `drift`'s directions."""
+    raise NotImplementedError("This component does not implement log_gradient.")
 
 
 @_operation

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stickbreak.components.base import Component
 from stickbreak.inference.kernels.mixture_memory import LABELS
 from stickbreak.inference.kernels.mixture_sweep import Plan
 from stickbreak.inference.runner import Longer, doubled
@@ -40,6 +41,8 @@ VERY_CLOSE, CLOSE, WITHIN_REACH = 1.1, 1.15, 1.2
 LARGE_REACHES = (1.3, 1.3, CLOSE, 1.05)
 #: Up to so many rows × width, a table can afford glides in every run, and every doubling.
 SMALL = 200_000
+#: No run is lengthened past this many sweeps × rows × clusters × (width + overhead).
+MOST_WORK, OVERHEAD = 6e10, 20
 
 
 def plan_for(n_rows: int, width: int) -> Plan:
@@ -126,18 +129,24 @@ def defaults(model: Mixture, data: Any) -> dict[str, Any]:
 
 
 def longer_runs(model: Mixture, data: Any) -> list[Longer]:
-    """Return the runs to try while the check is not ok, unless the table makes that a long wait.
+    """Return the runs to try while the check is not ok, unless the table makes that a long wait."""
+    n_rows, width = len(data), model.component.width(data)
+    most_effort = MOST_WORK / (n_rows * (width + OVERHEAD))
+    return [
+        run._replace(most_effort=most_effort) for run in _ladder(model.component, n_rows, width)
+    ]
 
-    Chains that are close only need more draws. Those that are apart need a longer search.
-    """
-    n_rows, size = len(data), len(data) * model.component.width(data)
-    if 5000 < n_rows <= 10_000 and size <= SMALL and model.component.glides:
+
+def _ladder(component: Component, n_rows: int, width: int) -> list[Longer]:
+    """Chains that are close only need more draws. Those that are apart need a longer search."""
+    size = n_rows * width
+    if 5000 < n_rows <= 10_000 and size <= SMALL and component.glides:
         # Their first run is half as long, and a longer search would cost more than it gains.
         return [Longer({"draws": DRAWS * 2**k}, r_hat) for k, r_hat in enumerate(LARGE_REACHES)]
-    if n_rows > (5000 if model.component.conjugate else 2000) or size > 10**6:
+    if n_rows > (5000 if component.conjugate else 2000) or size > 10**6:
         return []
     times = 2 if size <= SMALL else 1
-    if not model.component.conjugate:
+    if not component.conjugate:
         return doubled(DRAWS, times)
     # The doublings apply again after the run that starts afresh.
     runs = [*doubled(DRAWS, times, CLOSE), Longer({"draws": DRAWS, "tune": 2000, "thin": 4})]

@@ -97,6 +97,8 @@ class Longer(NamedTuple):
 
     options: Mapping[str, Any]
     most_r_hat: float = math.inf
+    #: The most sweeps × occupied clusters that the longer run may come to.
+    most_effort: float = math.inf
 
 
 class Runner(NamedTuple):

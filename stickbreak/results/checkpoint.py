@@ -52,7 +52,7 @@ def take_up(
     if not isinstance(found, Checkpoint):
         raise InputError(f"{path} is a saved fit, not a checkpoint. Choose another path.")
     settings = run.settings
-    for options, _ in longer:
+    for options, *_ in longer:
         if replace(found.settings, **{**options, "draws": found.settings.draws}) == found.settings:
             settings = replace(settings, **options)
     settings = replace(

@@ -12,6 +12,8 @@ from os import PathLike
 from threading import Event
 from typing import Any
 
+import numpy as np
+
 from stickbreak.errors import InputError
 from stickbreak.inference.progress import noting_interrupt
 from stickbreak.inference.runner import Longer, Settings
@@ -70,13 +72,15 @@ def _next_length(
     if verdict.ok or not result.complete or left <= 0:
         return None
     r_hat = verdict.tables["convergence"]["r_hat"].max() if "convergence" in verdict.tables else 1
-    for options, most_r_hat in longer:
+    clusters = np.mean(result.draws.traces.get("n_clusters", 1))
+    for options, most_r_hat, most_effort in longer:
         candidate = replace(settings, **options)
         helps = verdict.status == "failed" or candidate.tune > settings.tune
         # After a longer tuning, each sweep may cost twice as much.
         cost = 2 * took * candidate.sweeps / settings.sweeps
         fits = _continues(candidate, settings) or cost < left
-        if candidate.sweeps > settings.sweeps and helps and fits and not r_hat > most_r_hat:
+        is_in_reach = not r_hat > most_r_hat and candidate.sweeps * clusters <= most_effort
+        if candidate.sweeps > settings.sweeps and helps and fits and is_in_reach:
             return candidate
     return None if math.isinf(left) else replace(settings, draws=2 * settings.draws)
 
@@ -223,8 +227,8 @@ def fit(
         **resources(cores, progressbar, executor),
     )
     longer = [
-        Longer({name: value for name, value in options.items() if given[name] is None}, most_r_hat)
-        for options, most_r_hat in runner.longer(model, data)
+        Longer({name: value for name, value in options.items() if given[name] is None}, *limits)
+        for options, *limits in runner.longer(model, data)
     ]
     run = Checkpoint(model, data, settings)
     if checkpoint is not None:

@@ -205,14 +205,26 @@ def test_ctrl_c_during_the_check_keeps_the_finished_run(monkeypatch):
     ],
 )
 def test_a_failing_mixture_is_lengthened_while_its_chains_are_within_reach(rows, r_hats, lengths):
+    assert lengthenings(rows, r_hats, clusters=5) == lengths
+
+
+def test_a_mixture_of_many_clusters_is_lengthened_less():
+    assert lengthenings(2000, [2, 1.1], clusters=100) == ["again"]
+    assert lengthenings(5000, [2], clusters=100) == []
+
+
+def lengthenings(rows, r_hats, clusters):
+    """Return the runs that follow failures with these R-hats. None may follow the last."""
+    draws = SimpleNamespace(traces={"n_clusters": np.full((4, 10), clusters)})
     model, runner = sb.DPMixture(), mixture_runners.GIBBS
     data = model.prepare(np.random.default_rng(0).normal(size=(rows, 3)))
     settings, made = Settings("gibbs", seed=1, **runner.defaults(model, data)), []
     for r_hat in r_hats:
         verdict = Check.of("failed", "", convergence=pd.DataFrame({"r_hat": [r_hat]}))
-        result = SimpleNamespace(verdict=verdict, complete=True)
+        result = SimpleNamespace(verdict=verdict, complete=True, draws=draws)
         following = _next_length(result, settings, runner.longer(model, data), took=1)
         if following is not None:
             made.append(following.draws if following.tune == settings.tune else "again")
         settings = following
-    assert (made, settings) == (lengths, None)
+    assert settings is None
+    return made

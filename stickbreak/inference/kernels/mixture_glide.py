@@ -263,9 +263,8 @@ def _log_density(state: Any, seating: Seating, glide: Glide) -> float:
             value += glide.best[i] - math.log(glide.scale[i])
     for k, slot in enumerate(glide.slots):
         weight = glide.weights[slot]
-        value += (
-            op.log_prior(state, slot) - weight - (discount_of(seating) + 0.5) * math.log(weight)
-        )
+        value += op.log_prior(state, slot) - weight
+        value -= (discount_of(seating) + 0.5) * math.log(weight)
         for momentum in glide.momentum[k]:
             value -= momentum * momentum / 2
     return value
