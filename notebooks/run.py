@@ -7,6 +7,7 @@ A cell that is meant to show a failed check carries the tag ``fails-check``, and
 """
 
 import argparse
+import os
 import sys
 import time
 from pathlib import Path
@@ -69,6 +70,8 @@ def main() -> int:
     parser.add_argument("notebooks", nargs="*", type=Path, help="default: all of them")
     parser.add_argument("--save", action="store_true", help="store the outputs of those that pass")
     arguments = parser.parse_args()
+    # Under any backend but Jupyter's own, a kernel drops most of its pictures.
+    os.environ.pop("MPLBACKEND", None)
     passed = True
     for path in arguments.notebooks or sorted(Path(__file__).parent.glob("*.ipynb")):
         notebook = nbformat.read(path, as_version=4)
