@@ -15,7 +15,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
 from stickbreak.processes.compiled import Array, compiled
 
@@ -29,6 +36,7 @@ _INTS = ir.VectorType(_INT, LANES)
 inlined = compiled(forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
+@register_jitable
 def padded(length: Any, lanes: int = LANES) -> Any:
     """Return the width of a row of this length, or of each row, in whole lanes."""
     return -(-length // lanes) * lanes

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 from support import mixtures as tiny
+from support.mixture_chains import begin, run
 from support.mixtures import CASES, PRIORS, exact_features, exact_joint, features
 from support.monte_carlo import assert_mean
 
 import stickbreak as sb
 from stickbreak.components.gaussian import Learned
-from stickbreak.inference.chains import keep_going
 from stickbreak.inference.kernels.mixture_sweep import Plan
-from stickbreak.inference.mixture_gibbs import MixtureSampler
 
 QUIET = {"random_seed": 1, "progressbar": False}
 MOVES = {
@@ -23,27 +22,6 @@ MOVES = {
 }
 #: Midpoints of equally likely cells of a prior.
 CELLS = (np.arange(400) + 0.5) / 400
-
-
-def begin(model, table):
-    data, rng = model.prepare(table), np.random.default_rng(1)
-    sampler = MixtureSampler(model.resolve(data), data)
-    return sampler, sampler.start(rng, keep_going), rng
-
-
-def run(model, table, plan=None, draws=2500):
-    """Return one chain's assignments and small quantities, under a plan or else the default."""
-    sampler, state, rng = begin(model, table)
-    seats, records = [], []
-    for index in range(draws):
-        if plan:
-            state = sampler.advance(state, rng, sampler.rows, plan)
-        else:
-            state = sampler.sweep(state, rng, index)
-            records.append(sampler.record(state))
-        seats.append(state.seating.assignments.copy())
-    small = {name: np.array([[r[name] for r in records]]) for name in records[0]} if records else {}
-    return np.array([seats]), small
 
 
 @pytest.mark.parametrize("move", MOVES)

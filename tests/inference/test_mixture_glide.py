@@ -2,26 +2,15 @@
 
 import numpy as np
 import pytest
+from support.mixture_chains import begin, run
 from support.mixtures import CASES, PRIORS, exact_features, exact_joint, features
 from support.monte_carlo import assert_mean, assert_same_mean
 
 import stickbreak as sb
-from stickbreak.inference.chains import keep_going
 from stickbreak.inference.kernels.mixture_sweep import Plan
 from stickbreak.inference.mixture_gibbs import MixtureSampler
 
-GLIDE = Plan(rounds=1, attempts=0, budget=0, visits=0, conditional=False, glide=12)
-
-
-def chain(model, table, plan, draws):
-    """Return one chain's assignments under a plan, as (1, draw, row)."""
-    data, rng = model.prepare(table), np.random.default_rng(1)
-    sampler = MixtureSampler(model.resolve(data), data)
-    state, seats = sampler.start(rng, keep_going), []
-    for _ in range(draws):
-        state = sampler.advance(state, rng, sampler.rows, plan)
-        seats.append(state.seating.assignments.copy())
-    return np.array([seats])
+GLIDE = Plan(rounds=1, attempts=0, budget=0, visits=0, conditional=False, glide=30)
 
 
 @pytest.mark.parametrize("prior", PRIORS)
@@ -29,7 +18,7 @@ def chain(model, table, plan, draws):
 def test_glides_alone_match_enumeration(case, prior):
     component, table, evidence = CASES[case]
     model = PRIORS[prior](component)
-    found = features(chain(model, table, GLIDE._replace(glide=5), 60_000))
+    found = features(run(model, table, GLIDE._replace(glide=5), 60_000)[0])
     assert np.diff(found, axis=1).any(axis=-1).sum() > 3000
     assert_mean(found, exact_features(exact_joint(model, evidence)))
 
@@ -41,11 +30,11 @@ def test_glides_agree_with_gibbs_on_many_rows_with_everything_learned(prior):
     model = PRIORS[prior](sb.Gaussian(), sb.Gamma(6, 3))
 
     def described(plan):
-        seats = chain(model, table, plan, 6000)[:, 500:]
+        seats = run(model, table, plan, 6000)[0][:, 500:]
         sizes = (seats[..., None] == np.unique(seats)).sum(axis=-2)
         return np.stack([(sizes > 0).sum(axis=-1), (sizes > 9).sum(axis=-1), sizes.max(-1)], -1)
 
-    assert_same_mean(described(GLIDE._replace(glide=30)), described(Plan(2, 10, 150, 150)))
+    assert_same_mean(described(GLIDE), described(Plan(2, 10, 150, 150)))
 
 
 @pytest.mark.parametrize("covariance", ["full", "diag"])
@@ -53,7 +42,7 @@ def test_most_glides_are_accepted(covariance):
     """A wrong gradient would leave the posterior right, but have every long glide refused."""
     rng = np.random.default_rng(0)
     table = rng.gamma(4, size=(2000, 3)) @ np.triu(np.ones((3, 3)))
-    seats = chain(sb.DPMixture(sb.Gaussian(covariance)), table, GLIDE._replace(glide=30), 200)
+    seats = run(sb.DPMixture(sb.Gaussian(covariance)), table, GLIDE, 200)[0]
     assert np.diff(seats, axis=1).any(axis=-1).mean() > 0.5
 
 
@@ -69,10 +58,7 @@ def test_a_default_run_glides_only_through_many_overlapping_rows(rows, gap, glid
 
     monkeypatch.setattr(MixtureSampler, "advance", watched)
     table = np.random.default_rng(0).normal(gap * (np.arange(rows) % 2))
-    model = sb.DPMixture()
-    data, rng = model.prepare(table), np.random.default_rng(1)
-    sampler = MixtureSampler(model.resolve(data), data, tune=100)
-    state = sampler.start(rng, keep_going)
+    sampler, state, rng = begin(sb.DPMixture(), table, tune=100)
     for index in range(150):
         state = sampler.sweep(state, rng, index)
     assert set(seen[-50:]) == {glides}

@@ -31,7 +31,7 @@ from stickbreak.inference.kernels.mixture_seating import (
     reset,
 )
 from stickbreak.processes.compiled import Array, kernel, pick
-from stickbreak.processes.lanes import DOUBLES, four_sums, load, store
+from stickbreak.processes.lanes import DOUBLES, four_sums, load, padded, store
 
 #: The rows that are worked on together.
 TILE = 64
@@ -66,7 +66,7 @@ class Glide(NamedTuple):
 def _lay_out(state: Any, seating: Seating, members: Array) -> Array:
     """Return the members' statistics, which are counted one at a time in the last slot."""
     spare, width = seating.slots[-1], state.stats.shape[1]
-    features = np.zeros(((len(members) + TILE - 1) // TILE, width, TILE))
+    features = np.zeros((padded(len(members), TILE) // TILE, width, TILE))
     for m in range(len(members)):
         op.clear(state, spare)
         op.add_row(state, spare, members[m], 1.0)
@@ -117,7 +117,7 @@ def _prepare(
     for row in range(len(members)):
         members[size] = row
         size += weights[seating.assignments[row]] > floor
-    lanes, width = (count + DOUBLES - 1) // DOUBLES * DOUBLES, state.stats.shape[1]
+    lanes, width = padded(count, DOUBLES), state.stats.shape[1]
     return Glide(
         slots[:count],
         weights,
